@@ -1,0 +1,58 @@
+"""raycl from Python. The options are those of the command line."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from raycl.errors import InputError
+from raycl.files import DEFAULT_STORE
+from raycl.orchestration import Runner
+from raycl.report.results import of_plan, of_store, plan
+from raycl.store import Store
+from raycl.sweep import Selection, load
+from raycl.sweep.document import SweepLike
+
+
+def run(
+    sweep: SweepLike,
+    *,
+    store: str | os.PathLike[str] = DEFAULT_STORE,
+    address: str | None = None,
+    seeds: int | Sequence[int] | None = None,
+    where: Mapping[str, Any] | None = None,
+    set: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    progress: bool = True,
+) -> pa.Table:
+    """Run what the store lacks of a sweep, and return the sweep's results, one row a run.
+
+    `sweep` is a file, the name of a shipped sweep, or a mapping shaped like a sweep file. With no `address`,
+    this uses the Ray that is already up, or starts one for the call. A run that raises has a row whose
+    status is "failed". Bad input raises `InputError` before anything starts.
+    """
+    loaded = load(sweep, Selection(seeds, where or {}, set or {}))
+    with Runner(Store(store), address, device, progress) as runner:
+        runner.complete(loaded)
+    stored = runner.store.table()
+    return of_plan(plan(loaded, stored), stored)
+
+
+def results(
+    sweep: SweepLike | None = None,
+    *,
+    store: str | os.PathLike[str] = DEFAULT_STORE,
+    seeds: int | Sequence[int] | None = None,
+    where: Mapping[str, Any] | None = None,
+    set: Mapping[str, Any] | None = None,
+) -> pa.Table:
+    """The stored runs of a sweep, or of the whole store: one row a run, with each setting as a column."""
+    if sweep is None and (seeds is not None or where or set):
+        raise InputError("--seeds, --where and --set select from a sweep: name one")
+    loaded = None if sweep is None else load(sweep, Selection(seeds, where or {}, set or {}))
+    opened = Store(store)
+    if not opened.exists:
+        raise InputError(f"--store: there is no store at {opened.name}")
+    stored = opened.table()
+    return of_store(stored) if loaded is None else of_plan(plan(loaded, stored), stored)

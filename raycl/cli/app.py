@@ -1,0 +1,52 @@
+"""The application, and the options that its commands share."""
+
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from raycl import __version__
+from raycl.errors import InputError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+
+SweepName = Annotated[str, Argument(metavar="SWEEP", help="A sweep file, or the name of a shipped sweep.")]
+StoreUri = Annotated[str, Option(metavar="URI", help="Where results are kept.")]
+Address = Annotated[
+    str | None,
+    Option(metavar="ADDR", help="A running Ray cluster (HOST:PORT or auto), or none to run without Ray."),
+]
+Device = Annotated[Literal["auto", "cpu", "cuda"], Option(help="auto uses GPUs if there are any.")]
+Seeds = Annotated[int | None, Option(metavar="N", help="Seeds 0 to N-1, in place of the sweep's.")]
+Where = Annotated[
+    list[str] | None, Option(metavar="KEY=V[,V]", help="Only the runs with one of these values.")
+]
+Set = Annotated[list[str] | None, Option("--set", metavar="KEY=V", help="Override a setting in every run.")]
+
+
+@app.callback(invoke_without_command=True)
+def _root(version: Annotated[bool, Option("--version", help="Show the version and exit.")] = False) -> None:
+    """Continual learning sweeps on Ray. Start with: raycl run quickstart"""
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+def selection(seeds: int | None, where: list[str] | None, overrides: list[str] | None) -> dict[str, Any]:
+    """The options that select runs, as the Python API takes them."""
+    wanted = {key: value.split(",") for key, value in _pairs("--where", where).items()}
+    return {"seeds": seeds, "where": wanted, "set": _pairs("--set", overrides)}
+
+
+def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts or []:
+        key, equals, value = text.partition("=")
+        if not equals:
+            raise InputError(f"{option}: expected KEY=VALUE, not {text!r}")
+        if key in pairs:
+            raise InputError(f"{option}: {key} is given twice")
+        pairs[key] = value
+    return pairs

@@ -1,0 +1,137 @@
+"""A data set in its one canonical form, whatever file it came from."""
+
+import hashlib
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from raycl.errors import InputError
+
+# The share of each class that a missing test split, or a validation split, takes from the training rows.
+HELD_OUT = 0.1
+
+
+class Arrays(NamedTuple):
+    """x is (n, height, width, channels) or (n, width), uint8 pixels or float32; y is 0 … classes − 1."""
+
+    x_train: np.ndarray
+    y_train: np.ndarray
+    x_test: np.ndarray
+    y_test: np.ndarray
+
+
+class Raw(NamedTuple):
+    """A data set as a reader finds it."""
+
+    x_train: np.ndarray
+    y_train: np.ndarray
+    x_test: np.ndarray | None = None
+    y_test: np.ndarray | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataInfo:
+    """What planning needs to know of a data set."""
+
+    id: str  # an official name, or a digest of the contents
+    shape: tuple[int, ...]
+    classes: int
+    train: int
+    test: int
+    unit_range: bool = True  # inputs lie in [0, 1], once pixels are divided by 255
+    test_cut: bool = False  # the file had no test split, so one was cut from its training rows
+    origin: str = field(default="", compare=False)  # the path that it was read from
+
+    def __str__(self) -> str:
+        shape = "x".join(map(str, self.shape))
+        return f"{self.train:,} training and {self.test:,} test rows of {shape} in {self.classes} classes"
+
+
+def canonical(raw: Raw) -> tuple[Arrays, DataInfo]:
+    """Check a data set and put it in an order that depends on its contents alone."""
+    if (raw.x_test is None) != (raw.y_test is None):
+        raise InputError("it has only one of x_test and y_test")
+    splits = [_checked(raw.x_train, raw.y_train, "train")]
+    if raw.x_test is not None and raw.y_test is not None:
+        splits.append(_checked(raw.x_test, raw.y_test, "test"))
+    if splits[0][0].shape[1:] != splits[-1][0].shape[1:]:
+        raise InputError(f"training rows have shape {raw.x_train.shape[1:]}, but test rows another")
+    inputs = _as_stored([x for x, _ in splits])
+    labels, classes = _numbered([y for _, y in splits])
+
+    digest = hashlib.sha256(repr((inputs[0].shape[1:], inputs[0].dtype.name)).encode())
+    ordered = []
+    for x, y in zip(inputs, labels, strict=True):
+        keys = np.array([_row_key(row, label) for row, label in zip(x, y.tolist(), strict=True)], "S16")
+        order = np.argsort(keys, kind="stable")
+        digest.update(keys[order].tobytes() + b"|")
+        ordered += [x[order], y[order]]
+    arrays = Arrays(*ordered) if len(splits) == 2 else hold_out(*ordered)
+    if untested := classes - len(np.unique(arrays.y_test)):
+        raise InputError(f"{untested} of its {classes} classes have no test rows, or too few rows to cut any")
+    return arrays, DataInfo(
+        id=digest.hexdigest()[:20],
+        shape=arrays.x_train.shape[1:],
+        classes=classes,
+        train=len(arrays.y_train),
+        test=len(arrays.y_test),
+        unit_range=all(x.dtype == np.uint8 or (x.min() >= 0 and x.max() <= 1) for x in inputs),
+        test_cut=len(splits) == 1,
+    )
+
+
+def hold_out(x: np.ndarray, y: np.ndarray) -> Arrays:
+    """Make a tenth of each class the test split. Rows in canonical order are as good as shuffled."""
+    held = np.zeros(len(y), bool)
+    for label in np.unique(y):
+        rows = np.flatnonzero(y == label)
+        held[rows[: min(len(rows) - 1, max(1, round(HELD_OUT * len(rows))))]] = True
+    return Arrays(x[~held], y[~held], x[held], y[held])
+
+
+def _row_key(row: np.ndarray, label: int) -> bytes:
+    return hashlib.sha256(row.tobytes() + label.to_bytes(4, "little")).digest()[:16]
+
+
+def _checked(x: np.ndarray, y: np.ndarray, split: str) -> tuple[np.ndarray, np.ndarray]:
+    if x.dtype.kind not in "buif" or not 2 <= x.ndim <= 4 or not x.size:
+        raise InputError(f"x_{split} should be rows of numbers, but is {x.dtype} with shape {x.shape}")
+    if y.ndim == 2 and y.shape[1] == 1:
+        y = y[:, 0]
+    if y.ndim != 1:
+        raise InputError(f"y_{split} should hold one label a row, but has shape {y.shape}")
+    if len(x) != len(y):
+        raise InputError(f"x_{split} has {len(x):,} rows, but y_{split} has {len(y):,} labels")
+    for name, array in (("x", x), ("y", y)):
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            row = np.argwhere(~np.isfinite(array))[0, 0]
+            raise InputError(f"{name}_{split} holds NaN or infinity, first in row {row}")
+    if x.ndim == 3:
+        x = x[..., None]
+    elif x.ndim == 4 and x.shape[1] in (1, 3) and x.shape[3] not in (1, 3):
+        x = x.transpose(0, 2, 3, 1)
+    return x, y
+
+
+def _as_stored(inputs: list[np.ndarray]) -> list[np.ndarray]:
+    """Pixels as uint8, whether they were saved as 0 … 255 or divided by 255; anything else as float32."""
+    if all(x.dtype == np.uint8 for x in inputs):
+        return inputs
+    low, high = min(x.min() for x in inputs), max(x.max() for x in inputs)
+    if low >= 0 and high <= 255:
+        scale = np.float32(255 if high <= 1 else 1)
+        pixels = [np.rint(x * scale).astype(np.uint8) for x in inputs]
+        if all(np.abs(x * scale - p).max() < 1e-3 for x, p in zip(inputs, pixels, strict=True)):
+            return pixels
+    return [x.astype(np.float32) for x in inputs]
+
+
+def _numbered(labels: list[np.ndarray]) -> tuple[list[np.ndarray], int]:
+    """Labels as their rank among the training labels."""
+    names = np.unique(labels[0])
+    if len(names) < 2:
+        raise InputError("it needs at least two classes")
+    if len(unseen := labels[-1][~np.isin(labels[-1], names)]):
+        raise InputError(f"the test label {unseen[0].item()!r} has no training rows")
+    return [np.searchsorted(names, y).astype(np.int64) for y in labels], len(names)

@@ -1,0 +1,83 @@
+"""The recipe for the arrays that a run reads."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from raycl.data import catalog
+from raycl.data.arrays import Arrays, DataInfo, hold_out
+from raycl.data.features import WIDTH, Features, Shards, scaled
+from raycl.errors import InputError
+from raycl.spec import digest
+
+
+@dataclass(frozen=True)
+class Source:
+    """One data set, or several with their classes numbered in turn."""
+
+    parts: tuple[DataInfo, ...]
+    # Scoring uses rows held out of the training split, and the test split is not in the arrays at all.
+    validation: bool = False
+    features: Features | None = None
+
+    @cached_property
+    def id(self) -> str:
+        return digest([self.data, self.validation, self.features and self.features.recipe])
+
+    @property
+    def data(self) -> str:
+        return "+".join(part.id for part in self.parts)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (WIDTH,) if self.features else self.parts[0].shape
+
+    @property
+    def width(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def classes(self) -> int:
+        return sum(part.classes for part in self.parts)
+
+    @property
+    def unit_range(self) -> bool:
+        return all(part.unit_range for part in self.parts)
+
+    @property
+    def part_classes(self) -> list[range]:
+        ends = np.cumsum([part.classes for part in self.parts]).tolist()
+        return [range(end - part.classes, end) for part, end in zip(self.parts, ends, strict=True)]
+
+    @property
+    def shards(self) -> list[Shards]:
+        return [Shards(part, self.features) for part in self.parts] if self.features else []
+
+    def load(self) -> Arrays:
+        """Features must have been extracted."""
+        parts = [shards.load() for shards in self.shards] or [catalog.load(part) for part in self.parts]
+        arrays = parts[0] if len(parts) == 1 else self._joined(parts)
+        if self.validation:
+            arrays = hold_out(arrays.x_train, arrays.y_train)
+        return scaled(arrays) if self.features else arrays
+
+    def _joined(self, parts: list[Arrays]) -> Arrays:
+        if len({part.x_train.dtype for part in parts}) > 1:
+            raise InputError(f"dataset: {self.data} joins pixels with other numbers")
+        shifted = [
+            part._replace(y_train=part.y_train + classes.start, y_test=part.y_test + classes.start)
+            for part, classes in zip(parts, self.part_classes, strict=True)
+        ]
+        return Arrays(*map(np.concatenate, zip(*shifted, strict=True)))
+
+
+def find_parts(dataset: str, folder: Path) -> tuple[DataInfo, ...]:
+    """The data sets in `NAME_OR_PATH` or `A+B`."""
+    names = [dataset] if (folder / Path(dataset).expanduser()).exists() else dataset.split("+")
+    parts = tuple(catalog.describe(name.strip(), folder) for name in names)
+    if len({part.shape for part in parts}) > 1:
+        raise InputError(f"its parts differ in shape: {' and '.join(str(part.shape) for part in parts)}")
+    return parts

@@ -1,0 +1,102 @@
+"""From sample numbers to batches. Sample `task * rows + row` is a training row as one task shows it."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from raycl.data import Arrays, Batch, Source
+from raycl.spec import Cell
+from raycl.streams import TaskData
+
+
+class Resident:
+    """A data set on the device, shared by the runs of a pack. On a CPU it is not copied."""
+
+    def __init__(self, source: Source, arrays: Arrays, device: torch.device) -> None:
+        self.source, self.arrays, self.device = source, arrays, device
+        with warnings.catch_warnings():
+            # Arrays from Ray's object store are read-only. All that leaves this file is copied from them.
+            warnings.filterwarnings("ignore", "The given NumPy array is not writable")
+            self.x_train, self.y_train, self.x_test, self.y_test = (
+                torch.from_numpy(a.reshape(len(a), -1) if a.ndim > 1 else a).to(device) for a in arrays
+            )
+        self.scale = 255 if arrays.x_train.dtype == np.uint8 else 1
+        self.test_sets: dict[Any, Any] = {}  # kept for evaluation.py
+
+    def inputs(self, x: Tensor, rows: Tensor, dtype: torch.dtype) -> Tensor:
+        return F.embedding(rows, x).to(dtype).div_(self.scale)
+
+    @cached_property
+    def class_means(self) -> np.ndarray:
+        """(classes, width): the mean training input of the data set that each class is from."""
+        x, y = self.arrays.x_train.reshape(-1, self.source.width), self.arrays.y_train
+        parts = self.source.part_classes
+        means = [x.mean(0, np.float64, where=np.isin(y, part)[:, None]) / self.scale for part in parts]
+        return np.repeat(means, [len(part) for part in parts], axis=0)
+
+
+@dataclass(frozen=True)
+class Feed:
+    """One run's view of the data."""
+
+    data: Resident
+    dtype: torch.dtype
+    flat: bool
+    # A row a task, for streams that have them: "permutations", "means" and "heads".
+    tables: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, cell: Cell, tasks: list[TaskData], data: Resident) -> "Feed":
+        dtype = getattr(torch, cell.training.precision)
+        tables = {}
+        if any(task.permutation is not None for task in tasks):
+            same = np.arange(cell.source.width)
+            permutations = [same if task.permutation is None else task.permutation for task in tasks]
+            tables["permutations"] = torch.from_numpy(np.stack(permutations))
+        if cell.stream.centered:
+            tables["means"] = torch.from_numpy(data.class_means[[task.classes[0] for task in tasks]]).to(
+                dtype
+            )
+        if cell.stream.heads:
+            heads = [np.isin(np.arange(cell.source.classes), task.classes) for task in tasks]
+            tables["heads"] = torch.from_numpy(np.stack(heads))
+        return cls(
+            data, dtype, cell.network.flat, {key: table.to(data.device) for key, table in tables.items()}
+        )
+
+    def samples(self, task: int, rows: np.ndarray) -> np.ndarray:
+        return task * len(self.data.y_train) + rows
+
+    def labels(self, samples: np.ndarray) -> np.ndarray:
+        return self.data.arrays.y_train[samples % len(self.data.y_train)]
+
+    def train(self, samples: Tensor) -> Batch:
+        count = len(self.data.y_train)
+        rows = samples % count
+        x = self.data.inputs(self.data.x_train, rows, self.dtype)
+        return self._shown(x, self.data.y_train[rows], samples // count)
+
+    def batches(self, samples: np.ndarray, size: int) -> Iterator[Batch]:
+        return map(self.train, torch.from_numpy(samples).to(self.data.device).split(size))
+
+    def test(self, task: int, rows: Tensor) -> Batch:
+        x = self.data.inputs(self.data.x_test, rows, self.dtype)
+        return self._shown(x, self.data.y_test[rows], torch.full_like(rows, task))
+
+    def _shown(self, x: Tensor, y: Tensor, task: Tensor) -> Batch:
+        own = {key: F.embedding(task, table) for key, table in self.tables.items()}
+        if "means" in own:
+            x = x - own["means"]
+        if "permutations" in own:
+            x = x.gather(1, own["permutations"])
+        if not self.flat:
+            # Channels stay last in memory, which is what a CPU's convolutions prefer.
+            x = x.view(-1, *self.data.source.shape).movedim(-1, 1)
+        return Batch(x, y, task, own.get("heads"))

@@ -1,0 +1,79 @@
+"""Gradients for one run on its own."""
+
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.autograd.graph import GradientEdge, get_gradient_edge
+
+from raycl.engine.folded import FoldedInput
+from raycl.models import SGD, Net
+from raycl.models.net import Loss
+
+
+class TapedNet(Net):
+    """A net that never forms a linear layer's weight gradient apart from where it is needed.
+
+    That gradient is δᵀx, of the layer's input x and its output's gradient δ. With ten rows, writing it out
+    and reading it back costs more than the product. So linear layers record x, autograd finds δ alone, and
+    an SGD step is one `addmm_` into the weights. Any other use of a weight goes through autograd as usual.
+    """
+
+    def reset(self, module: nn.Module) -> None:
+        super().reset(module)
+        self._views = self._split(self.weights.detach())
+        self._leaves = [view.detach().requires_grad_() for view in self._views]
+        self._index = {id(leaf): index for index, leaf in enumerate(self._leaves)}
+        self._tape: list[tuple[int, Tensor, GradientEdge]] | None = None
+        self.weights.requires_grad_()  # a loss may use the flat vector too
+        self._bind([*self._leaves, *self.statistics])
+        for layer in module.modules():
+            if type(layer) is nn.Linear:
+                layer.forward = partial(self._linear, layer)  # type: ignore[method-assign]
+
+    def _linear(self, layer: nn.Linear, x: Tensor | FoldedInput) -> Tensor:
+        weight, bias = layer.weight, layer.bias
+        if isinstance(x, FoldedInput):
+            return x.linear(weight, bias)
+        index = self._index.get(id(weight))
+        # A trained bias puts the output in the graph; an output of two axes is not a view of another.
+        if self._tape is None or index is None or id(bias) not in self._index or x.dim() != 2:
+            return F.linear(x, weight, bias)
+        output = F.linear(x, self._views[index], bias)
+        if output.requires_grad:
+            self._tape.append((index, x, get_gradient_edge(output)))
+        return output
+
+    def gradient(self, loss: Loss, training: bool = True) -> Tensor:
+        gradient = torch.zeros_like(self.weights)
+        self._add_gradient(loss, training, gradient, self._split(gradient), 1.0)
+        return gradient
+
+    def descend(self, loss: Loss, scale: float = 1.0) -> None:
+        if type(self.optimizer) is SGD:
+            self._add_gradient(loss, True, self.weights, self._views, -float(self.lr) * scale)
+        else:
+            super().descend(loss, scale)
+
+    def _add_gradient(
+        self, loss: Loss, training: bool, flat: Tensor, views: list[Tensor], alpha: float
+    ) -> None:
+        """flat += alpha × gradient, where `views` are the parts of `flat`."""
+        self._tape = tape = []
+        try:
+            with torch.enable_grad(), self._mode(training):
+                value = loss()
+        finally:
+            self._tape = None
+        if value.dim():
+            raise ValueError(f"a loss must be a single number, but has shape {tuple(value.shape)}")
+        self.loss_sum += value
+        wanted = [*(edge for _, _, edge in tape), *self._leaves, self.weights]
+        found = torch.autograd.grad(value, wanted, allow_unused=True)  # type: ignore[arg-type]
+        for (index, x, _), delta in zip(tape, found, strict=False):
+            if delta is not None:
+                views[index].addmm_(delta.T, x, alpha=alpha)
+        for target, gradient in zip([*views, flat], found[len(tape) :], strict=True):
+            if gradient is not None:
+                target.add_(gradient, alpha=alpha)

@@ -1,0 +1,67 @@
+"""The contract of a writer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from raycl.component import Component, Registry
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    """A memory holds sample numbers, never pixels. A number stands for one row as one task shows it."""
+
+    capacity: int
+    samples: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
+    offered: int = 0  # samples offered so far
+    pinned: int = 0  # the first so many samples are kept for good
+    claimed: int = 0  # slots that belong to the classes seen so far; a small class leaves some empty
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    """The training samples of the task that has just ended, in the order last seen."""
+
+    samples: np.ndarray
+    labels: np.ndarray
+    classes: tuple[int, ...]
+    per_class: int | None  # slots for each class of each task, if the capacity divides evenly
+    # One row a sample, in eval mode: the head's input, and the logits within the task's head.
+    features: Callable[[], np.ndarray]
+    logits: Callable[[], np.ndarray]
+
+
+class Writer(Component):
+    # It gives every class of every task the same number of slots, so the capacity must divide evenly.
+    divides: ClassVar[bool] = False
+
+    def write(self, memory: Memory, offer: Offer, rng: np.random.Generator) -> Memory:
+        """The memory after a task."""
+        raise NotImplementedError
+
+    @property
+    def every_step(self) -> bool:
+        """Whether the engine writes by `place` after every step, in place of `write` after every task."""
+        return False
+
+    def place(self, memory: Memory, count: int, rng: np.random.Generator) -> np.ndarray:
+        """The slot that each of the next `count` samples takes, or −1. Empty slots fill in order."""
+        raise NotImplementedError
+
+
+def put(held: np.ndarray, samples: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """`held` after the samples have taken their slots in turn."""
+    samples, slots = samples[slots >= 0][::-1], slots[slots >= 0][::-1]
+    slots, last = np.unique(slots, return_index=True)
+    result = np.empty(max(len(held), slots.max(initial=-1) + 1), np.int64)
+    result[: len(held)] = held
+    result[slots] = samples[last]
+    return result
+
+
+writer: Registry[Writer] = Registry("writer")

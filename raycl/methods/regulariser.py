@@ -1,0 +1,36 @@
+"""What EWC, MAS and RWalk have in common."""
+
+from __future__ import annotations
+
+from raycl.lazy import torch
+from raycl.methods.base import Batch, Method, Net, State, TaskView
+
+
+class Regulariser(Method):
+    """Cross-entropy plus λ Σ importance·(θ − θ*)², where θ* is the end of the previous task."""
+
+    strength: float
+
+    def importance(self, net: Net, task: TaskView, state: State) -> torch.Tensor:
+        """At a task's end: one number a weight."""
+        raise NotImplementedError
+
+    def step(self, net: Net, gradient: torch.Tensor, state: State) -> None:
+        """Add the penalty's gradient to the cross-entropy's, and step."""
+        if "anchor" in state:
+            pull = (net.weights - state["anchor"]).mul_(state["importance"]).mul_(2 * self.strength)
+            gradient = pull.add_(gradient)
+        net.step(gradient)
+
+    def update(self, net: Net, new: Batch, old: Batch | None, state: State) -> None:
+        self.step(net, net.gradient(lambda: self.loss(net, new, old, state)), state)
+
+    def end_task(self, net: Net, task: TaskView, state: State) -> None:
+        state["importance"] = self.importance(net, task, state)
+        state["anchor"] = net.weights.clone()
+
+
+def min_max(values: torch.Tensor) -> torch.Tensor:
+    """Scaled to [0, 1] over the whole network. A constant becomes 0."""
+    low, high = values.aminmax()
+    return torch.where(high > low, (values - low) / (high - low), 0)

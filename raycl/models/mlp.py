@@ -1,0 +1,24 @@
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from raycl.models.initial import filled
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": torch.relu_, "mish": F.mish}
+
+
+class Perceptron(nn.Module):
+    def __init__(self, widths: list[int], activation: str, init: str, rng: np.random.Generator) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(filled(nn.Linear(*pair), init, rng) for pair in pairwise(widths))
+        self.activation = ACTIVATIONS[activation]
+
+    def forward(self, x: Tensor) -> Tensor:
+        *hidden, head = self.layers
+        for layer in hidden:
+            x = self.activation(layer(x))
+        return head(x)

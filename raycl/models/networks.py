@@ -1,0 +1,73 @@
+"""The networks that a sweep can name. Their modules are in files of their own, which need torch."""
+
+from __future__ import annotations
+
+import math
+from itertools import pairwise
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from raycl.component import Component, Registry, setting
+from raycl.lazy import torch
+
+
+class Network(Component):
+    # Inputs are (n, width) rows, not (n, channels, height, width) images.
+    flat: ClassVar[bool] = False
+    # Inputs go to nn.Linear layers and nowhere else, so testing can fold a permutation into their weights.
+    linear_input: ClassVar[bool] = False
+
+    def build(self, shape: tuple[int, ...], outputs: int, rng: np.random.Generator) -> torch.nn.Module:
+        """A new module for rows of a shape, (height, width, channels) or (width,), ending in an nn.Linear."""
+        raise NotImplementedError
+
+    def size(self, shape: tuple[int, ...], outputs: int) -> tuple[int, int]:
+        """Roughly: its weights, and its multiplications for one row. Only the planner uses these."""
+        return 10**6, 10**7
+
+
+network: Registry[Network] = Registry("network")
+
+
+@network("mlp")
+class MLP(Network):
+    """A multilayer perceptron."""
+
+    flat = True
+    linear_input = True
+
+    hidden: str = setting(
+        default="256x256",
+        help="widths of the hidden layers, such as 256x256",
+        pattern=r"^[1-9]\d{0,4}(x[1-9]\d{0,4}){0,31}$",
+    )
+    activation: Literal["relu", "mish"] = setting(default="relu", help="after each hidden layer")
+    init: Literal["truncated-normal", "glorot"] = setting(
+        default="glorot", help="σ 0.1 cut at ±0.2 with biases of 0.1, or Glorot uniform with biases of 0"
+    )
+
+    def widths(self, shape: tuple[int, ...], outputs: int) -> list[int]:
+        return [math.prod(shape), *map(int, self.hidden.split("x")), outputs]
+
+    def build(self, shape: tuple[int, ...], outputs: int, rng: np.random.Generator) -> torch.nn.Module:
+        from raycl.models.mlp import Perceptron
+
+        return Perceptron(self.widths(shape, outputs), self.activation, self.init, rng)
+
+    def size(self, shape: tuple[int, ...], outputs: int) -> tuple[int, int]:
+        weights = sum(a * b for a, b in pairwise(self.widths(shape, outputs)))
+        return weights, weights
+
+
+@network("resnet18")
+class ReducedResNet18(Network):
+    """ResNet18 with 20 base channels and a 3×3 stem (Lopez-Paz and Ranzato, 2017)."""
+
+    def build(self, shape: tuple[int, ...], outputs: int, rng: np.random.Generator) -> torch.nn.Module:
+        from raycl.models.resnet import ResNet
+
+        return ResNet(shape[-1], outputs, rng)
+
+    def size(self, shape: tuple[int, ...], outputs: int) -> tuple[int, int]:
+        return 1_093_140 + 161 * outputs, 53_500 * shape[0] * shape[1]

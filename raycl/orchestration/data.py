@@ -1,0 +1,37 @@
+"""Getting the data of some runs onto the driver's disk, before any of them starts."""
+
+from collections.abc import Callable, Iterable
+
+from raycl.data import Source, catalog
+from raycl.data.features import Shards
+from raycl.report import progress
+
+
+def checked(sources: Iterable[Source]) -> list[Shards]:
+    """Download or refuse, while no Ray has started. Returns the features that are still to be extracted."""
+    distinct = dict.fromkeys(sources)
+    for part in dict.fromkeys(part for source in distinct for part in source.parts):
+        catalog.load(part)
+    wanted = dict.fromkeys(shards for source in distinct for shards in source.shards)
+    lacking = [shards for shards in wanted if shards.missing()]
+    for features in {shards.features for shards in lacking}:
+        file = features.weights_file()
+        if features.file:
+            from raycl.data.resnet50 import Extractor
+
+            Extractor(file.read_bytes(), features.size)
+    return lacking
+
+
+def extract(lacking: list[Shards], backend: Callable[[Shards, Callable[[], None]], None], show: bool) -> None:
+    for shards in lacking:
+        missing = set(shards.missing())
+        title = f"features of {shards.data.train + shards.data.test:,} images"
+        with progress.meter(title, "shards", {str(number): 1.0 for number in missing}, show) as meter:
+
+            def tick(shards: Shards = shards, missing: set[int] = missing) -> None:
+                for number in missing.intersection(shards.written()):
+                    missing.remove(number)
+                    meter.finish(str(number))
+
+            backend(shards, tick)

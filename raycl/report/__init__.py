@@ -1,0 +1,1 @@
+"""Tables and figures from a store. Nothing here trains."""

@@ -1,0 +1,62 @@
+"""A store's rows with their settings as columns."""
+
+import functools
+import json
+from typing import Any
+
+import pyarrow as pa
+
+from raycl.record import Row
+from raycl.spec import Training
+from raycl.store.schema import SCHEMA
+from raycl.sweep import Plan, Sweep
+from raycl.sweep.resolve import REGISTRIES
+
+# Columns of a results table that are not settings.
+OUTCOMES = frozenset({*SCHEMA.names, "outdated"})
+
+
+def plan(sweep: Sweep, stored: pa.Table) -> Plan:
+    rows = stored.select(["run_id", "status", "accuracy", "error"]).to_pylist()
+    return Plan.of(sweep, {row["run_id"]: row for row in rows})
+
+
+def of_plan(plan: Plan, stored: pa.Table) -> pa.Table:
+    """The stored runs of a sweep, in its order and under its names for their data."""
+    place = {run_id: number for number, run_id in enumerate(stored["run_id"].to_pylist())}
+    specs = [spec for spec in plan.specs if spec.id in place]
+    rows = stored.take(pa.array([place[spec.id] for spec in specs], pa.int64()))
+    return _expanded(rows, [spec.cell.settings for spec in specs], [False] * len(specs))
+
+
+def of_store(stored: pa.Table) -> pa.Table:
+    rows = stored.sort_by([("settings", "ascending"), ("seed", "ascending")])
+    texts = rows["settings"].to_pylist()
+    outdated = map(functools.cache(_outdated), texts, rows["revisions"].to_pylist())
+    return _expanded(rows, list(map(functools.cache(json.loads), texts)), list(outdated))
+
+
+def _outdated(settings: str, revisions: str) -> bool:
+    """Whether a built-in part of the run has been revised since."""
+    names, then = json.loads(settings), json.loads(revisions)
+    now = {
+        kind: registry[names[kind]].revision
+        for kind, registry in REGISTRIES.items()
+        if names.get(kind, "") in registry
+    }
+    return any(then[kind] != revision for kind, revision in (now | {"training": Training.revision}).items())
+
+
+def _expanded(rows: pa.Table, settings: list[Row], outdated: list[bool]) -> pa.Table:
+    keys = dict.fromkeys(key for cell in {id(cell): cell for cell in settings}.values() for key in cell)
+    columns = {name: rows[name] for name in ("run_id", "status", "seed")}
+    columns |= {key: _column([cell.get(key) for cell in settings]) for key in keys}
+    columns |= {name: rows[name] for name in rows.column_names if name != "settings"}
+    return pa.table(columns | {"outdated": pa.array(outdated, pa.bool_())})
+
+
+def _column(values: list[Any]) -> pa.Array:
+    try:
+        return pa.array(values)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # two methods give one key different types
+        return pa.array([None if value is None else str(value) for value in values])

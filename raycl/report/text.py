@@ -1,0 +1,142 @@
+"""What the command line prints."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Sequence
+
+import pyarrow as pa
+
+from raycl.report.cells import CellRuns, mean_and_spread, telling_keys
+from raycl.report.results import OUTCOMES
+from raycl.sweep import Plan
+from raycl.sweep.cost import cost, total_seconds
+
+STATUSES = ("done", "missing", "failed", "diverged")
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Aligned columns. Nothing is cut or wrapped, so the text can be piped."""
+    lines = [list(header), *(["-" if value is None else str(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s" if seconds >= 10 else f"{seconds:.1f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 5400 else f"{seconds / 3600:,.1f} h"
+
+
+def size(count: float) -> str:
+    return f"{count / 1e6:,.1f} MB" if count >= 1e6 else f"{count / 1e3:,.1f} kB"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def summary(cells: Sequence[CellRuns]) -> str:
+    """A line a cell: its mean and standard deviation over seeds."""
+    keys = telling_keys([runs.cell.settings for runs in cells])
+    rows = [
+        [
+            *map(runs.cell.settings.get, keys),
+            mean_and_spread(runs.values("accuracy"), 100, 1),
+            mean_and_spread(runs.values("forgetting"), 1, 3),
+            runs.count("done"),
+            ", ".join(runs.notes),
+        ]
+        for runs in cells
+    ]
+    header = [*keys, "accuracy %", "forgetting", "seeds", "note"]
+    columns = len(header) - (not any(runs.notes for runs in cells))
+    return "\n".join([table(header[:columns], (row[:columns] for row in rows)), *caveats(cells)])
+
+
+def caveats(cells: Sequence[CellRuns]) -> list[str]:
+    lines = []
+    if departures := sorted({key for runs in cells for key in runs.cell.departures}):
+        lines.append(f"Reduced runs depart from their paper in: {', '.join(departures)}.")
+    if any(part.test_cut for runs in cells for part in runs.cell.source.parts):
+        lines.append("The data has no test split, so a tenth of each class's training rows served as one.")
+    return lines
+
+
+def status(name: str, plan: Plan, cells: Sequence[CellRuns]) -> str:
+    """A line a cell: how many of its runs are in each state, and what the rest would cost."""
+    keys = telling_keys([runs.cell.settings for runs in cells])
+    rows = []
+    for runs in cells:
+        left = (runs.count("missing") + runs.count("failed")) * cost(runs.cell).total
+        rows.append(
+            [*map(runs.cell.settings.get, keys), *map(runs.count, STATUSES), duration(left) if left else None]
+        )
+    counts = ", ".join(f"{len(plan.having(state)):,} {state}" for state in STATUSES)
+    lines = [
+        table([*keys, *STATUSES, "to run"], rows),
+        "",
+        f"{name}: {plural(len(plan.specs), 'run')}: {counts}.",
+    ]
+    if plan.waiting:
+        lines.append(
+            f"{plural(len(plan.waiting), 'more run')} will follow, with the settings that these choose."
+        )
+    if plan.to_run:
+        seconds = total_seconds([*plan.to_run, *plan.waiting])
+        lines.append(f"Estimated cost of what is left: {duration(seconds)} on one CPU core.")
+    return "\n".join([*lines, *caveats(cells), *failures(plan)])
+
+
+def failures(plan: Plan) -> list[str]:
+    """Each distinct error, once."""
+    causes: dict[str, list[str]] = {}
+    for spec in plan.having("failed"):
+        causes.setdefault(plan.rows[spec.id]["error"].strip().splitlines()[-1], []).append(spec.id)
+    lines = [f"{plural(len(ids), 'run')} failed, such as {ids[0]}: {cause}" for cause, ids in causes.items()]
+    return lines and [
+        *lines[:10],
+        "`raycl results --format json` has the tracebacks; `raycl run` tries again.",
+    ]
+
+
+def runs_table(results: pa.Table) -> str:
+    """A line a run."""
+    rows = results.drop_columns("accuracy_matrix").to_pylist()
+    keys = telling_keys([{key: value for key, value in row.items() if key not in OUTCOMES} for row in rows])
+    lines = [
+        [
+            row["run_id"],
+            *map(row.get, keys),
+            row["seed"],
+            row["status"],
+            None if row["accuracy"] is None else f"{100 * row['accuracy']:.1f}",
+            None if row["forgetting"] is None else f"{row['forgetting']:.3f}",
+            None if row["seconds"] is None else duration(row["seconds"]),
+            ", ".join(label for label in ("reduced", "outdated") if row[label]),
+        ]
+        for row in rows
+    ]
+    return table(["run_id", *keys, "seed", "status", "accuracy %", "forgetting", "time", "note"], lines)
+
+
+def as_json(results: pa.Table) -> str:
+    return (
+        "["
+        + ",\n ".join(json.dumps(row, default=lambda time: time.isoformat()) for row in results.to_pylist())
+        + "]"
+    )
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Iterable[object]]) -> str:
+    buffer = io.StringIO()
+    csv.writer(buffer, lineterminator="\n").writerows(
+        [_inert(value) for value in row] for row in (header, *rows)
+    )
+    return buffer.getvalue()
+
+
+def _inert(value: object) -> object:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value

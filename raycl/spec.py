@@ -1,0 +1,131 @@
+"""The frozen description of one run, and its id."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+from raycl.component import Component, Scalar, setting
+
+if TYPE_CHECKING:
+    from raycl.data import Source
+    from raycl.memory import Writer
+    from raycl.methods import Method
+    from raycl.models import Network, Optimizer
+    from raycl.streams import Stream
+
+
+class Training(Component):
+    """Settings of the training loop. Its revision is the engine's."""
+
+    name = "training"
+
+    lr: float = setting(default=0.1, help="learning rate", gt=0)
+    epochs: int = setting(default=1, help="passes over each task", ge=1, le=10_000)
+    batch_size: int = setting(default=10, help="new rows a step", ge=1, le=10**6)
+    precision: Literal["float32", "float64"] = setting(default="float32", help="of weights and inputs")
+
+
+class Replay(Component):
+    """Settings of every method that has a memory."""
+
+    name = "replay"
+
+    buffer_size: int = setting(default=200, help="slots in the memory", ge=1, le=10**9, later=True)
+    per_class: int | None = setting(
+        default=None, help="buffer_size, as slots for each class of each task", ge=1, le=10**9, later=True
+    )
+    replay_batch: int = setting(default=10, help="memory rows a step", ge=1, le=10_000, later=True)
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cell:
+    """Everything that decides a run's result but the seed."""
+
+    source: Source
+    stream: Stream
+    method: Method
+    writer: Writer | None
+    replay: Replay | None
+    training: Training
+    network: Network
+    optimizer: Optimizer
+    # Settings that differ from the stream's paper. A run with any is labelled reduced.
+    departures: tuple[str, ...] = ()
+
+    @property
+    def parts(self) -> dict[str, Component]:
+        values = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))
+        return {kind: part for kind, part in values if isinstance(part, Component)}
+
+    @cached_property
+    def settings(self) -> dict[str, Scalar]:
+        """Flat keys and values, as a sweep file would give them."""
+        parts = self.parts
+        flat: dict[str, Scalar] = {kind: part.name for kind, part in parts.items() if part.name != kind}
+        for part in parts.values():
+            flat |= part.settings()
+        return flat
+
+    @cached_property
+    def revisions(self) -> dict[str, int | str]:
+        return {kind: part.revision for kind, part in self.parts.items()}
+
+    @cached_property
+    def id(self) -> str:
+        return self._digest(without=set())
+
+    @cached_property
+    def first_task_id(self) -> str:
+        """Equal for cells whose first task, given the seed, is trained alike."""
+        if self.writer and self.writer.every_step:
+            return self.id
+        fields = (field for part in self.parts.values() for field in dataclasses.fields(part))
+        return self._digest(without=self._memory_keys | {f.name for f in fields if f.metadata.get("later")})
+
+    @cached_property
+    def batch_id(self) -> str:
+        """Equal for cells that can train as one batch: they differ in indices and real numbers alone."""
+        if not self.method.packable:
+            return self.id
+        return self._digest(without=self._memory_keys | {"lr", *self.method.real_settings()})
+
+    @property
+    def _memory_keys(self) -> set[str]:
+        return {"writer", "buffer_size", "per_class", *(self.writer.settings() if self.writer else ())}
+
+    def _digest(self, without: set[str]) -> str:
+        # Data enters by its identity, not by what the user calls it; `per_class` restates `buffer_size`.
+        without = without | {"dataset", "weights", "per_class"}
+        settings = {k: v for k, v in self.settings.items() if k not in without and v is not None}
+        revisions = {kind: number for kind, number in self.revisions.items() if kind not in without}
+        return digest([self.source.id, settings, revisions])
+
+    @property
+    def outputs(self) -> int:
+        """The network's width: the classes, after a copy of the input if the method reconstructs it."""
+        return self.source.classes + (self.source.width if self.method.reconstructs else 0)
+
+
+@dataclass(frozen=True)
+class RunSpec:
+    """One run. Its result is a function of this."""
+
+    cell: Cell
+    seed: int
+
+    @cached_property
+    def id(self) -> str:
+        return digest([self.cell.id, self.seed])
+
+    @property
+    def first_task_id(self) -> tuple[str, int]:
+        return self.cell.first_task_id, self.seed

@@ -1,0 +1,39 @@
+"""The columns that every file of a store has."""
+
+import pyarrow as pa
+
+FORMAT = 1
+
+SCHEMA = pa.schema(
+    {
+        "run_id": pa.string(),
+        "status": pa.string(),
+        "seed": pa.int64(),
+        "settings": pa.string(),
+        "accuracy": pa.float64(),
+        "forgetting": pa.float64(),
+        "accuracy_matrix": pa.list_(pa.list_(pa.float64())),
+        "reduced": pa.bool_(),
+        "departures": pa.string(),
+        "steps": pa.int64(),
+        "seconds": pa.float64(),
+        "train_seconds": pa.float64(),
+        "test_seconds": pa.float64(),
+        "memory_bytes": pa.int64(),
+        "state_bytes": pa.int64(),
+        "model_bytes": pa.int64(),
+        "error": pa.string(),
+        "data": pa.string(),
+        "revisions": pa.string(),
+        "device": pa.string(),
+        "gpu_share": pa.float64(),
+        "engine": pa.string(),
+        "hardware": pa.string(),
+        "threads": pa.int64(),
+        "raycl_version": pa.string(),
+        "python_version": pa.string(),
+        "torch_version": pa.string(),
+        "numpy_version": pa.string(),
+        "finished_at": pa.timestamp("us", tz="UTC"),
+    }
+)

@@ -1,0 +1,109 @@
+"""What every stream has in common."""
+
+import functools
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from raycl.component import Component, Registry, Scalar, setting
+from raycl.data import Arrays, Source
+from raycl.seeding import generator
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A task holds the rows of some classes, with their inputs permuted or not."""
+
+    classes: tuple[int, ...]
+    permutation: np.ndarray | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class TaskData:
+    """A task with its rows chosen."""
+
+    number: int  # its place in the whole stream, tuning tasks included; its generators are seeded by this
+    classes: tuple[int, ...]
+    permutation: np.ndarray | None
+    train: np.ndarray
+    test: np.ndarray
+
+
+class Stream(Component):
+    # Each task has a head of its own: other tasks' logits are masked, in training and in testing.
+    heads: ClassVar[bool] = False
+    # Inputs have their data set's mean training image subtracted.
+    centered: ClassVar[bool] = False
+    # The first tasks of the layout are kept for choosing settings, and never scored.
+    tuning_tasks: ClassVar[int] = 0
+    # Defaults for the settings of other components, and those that differ for a method.
+    defaults: ClassVar[Mapping[str, Scalar]] = {}
+    method_defaults: ClassVar[Mapping[str, Mapping[str, Scalar]]] = {}
+    # For a paper's stream, the settings that its experiments vary. Changing another makes a run reduced.
+    paper_varies: ClassVar[frozenset[str] | None] = None
+
+    dataset: str = setting(default="mnist", help="a data set's name or path, or A+B")
+    features: Literal["resnet50"] | None = setting(default=None, help="train on these in place of pixels")
+    weights: str | None = setting(
+        default=None, help="a file of ResNet50's, in place of the hub's ImageNet weights"
+    )
+    resize: int = setting(
+        default=224, help="the side that images are resized to for features", ge=32, le=1024
+    )
+    tasks: int | None = setting(default=None, help="only the first N tasks", ge=1)
+    train_rows: int | None = setting(default=None, help="at most this many training rows a task", ge=1)
+    test_rows: int | None = setting(default=None, help="at most this many test rows a task", ge=1)
+    score_on: Literal["test", "validation"] = setting(
+        default="test", help="validation scores on a tenth held out of the training rows"
+    )
+    phase: Literal["scored", "tuning"] = setting(default="scored", help="which of the stream's tasks run")
+
+    def layout(self, source: Source, seed: int) -> list[Task]:
+        """Every task, in order. Their number and sizes must not depend on the seed."""
+        raise NotImplementedError
+
+    def settings(self) -> dict[str, Scalar]:
+        settings = super().settings()
+        if not self.tuning_tasks:
+            del settings["phase"]
+        if not self.features:
+            del settings["features"], settings["weights"], settings["resize"]
+        return settings
+
+    def select(self, source: Source, seed: int) -> dict[int, Task]:
+        """The tasks that a run trains on, by their number."""
+        tasks = list(enumerate(self.layout(source, seed)))
+        phase = tasks[: self.tuning_tasks] if self.phase == "tuning" else tasks[self.tuning_tasks :]
+        return dict(phase[: self.tasks])
+
+    def build(self, source: Source, arrays: Arrays, seed: int) -> list[TaskData]:
+        @functools.cache
+        def rows(classes: tuple[int, ...]) -> list[np.ndarray]:
+            return [np.flatnonzero(np.isin(y, classes)) for y in (arrays.y_train, arrays.y_test)]
+
+        tasks = []
+        for number, task in self.select(source, seed).items():
+            train, test = rows(task.classes)
+            if self.train_rows and self.train_rows < len(train):
+                train = generator(seed, "rows", number).choice(train, self.train_rows, replace=False)
+            # Canonical order is as good as shuffled, so every seed is tested on the same fair sample.
+            tasks.append(TaskData(number, task.classes, task.permutation, train, test[: self.test_rows]))
+        return tasks
+
+
+@functools.lru_cache(maxsize=1024)
+def task_sizes(stream: Stream, source: Source) -> tuple[int, ...]:
+    """The number of classes in each task of a run."""
+    return tuple(len(task.classes) for task in stream.select(source, seed=0).values())
+
+
+def split_classes(classes: range, per_task: int, shuffle_seed: int | None = None) -> list[Task]:
+    order = list(classes)
+    if shuffle_seed is not None:
+        order = generator(shuffle_seed, "tasks").permutation(order).tolist()
+    return [Task(tuple(sorted(order[i : i + per_task]))) for i in range(0, len(order), per_task)]
+
+
+stream: Registry[Stream] = Registry("stream")
