@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from raycl.data import catalog, official
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def home(tmp_path_factory):
+    """A RAYCL_HOME of the tests' own, with `digits`, and `tiny`: 4 classes of them as 12×12 colour images."""
+    folder = tmp_path_factory.mktemp("home")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAYCL_HOME", str(folder))
+        patch.delenv("RAY_ADDRESS", raising=False)
+        digits = catalog.load(official.OFFICIAL["digits"])
+        arrays = {}
+        for split, count in (("train", 23), ("test", 20)):
+            x, y = getattr(digits, f"x_{split}"), getattr(digits, f"y_{split}")
+            rows = np.concatenate([np.flatnonzero(y == label)[:count] for label in range(4)])
+            grey = np.pad(x[rows], ((0, 0), (2, 2), (2, 2), (0, 0)))
+            arrays |= {
+                f"x_{split}": np.concatenate([grey, grey // 2, grey[:, ::-1]], 3),
+                f"y_{split}": y[rows],
+            }
+        np.savez(folder / "tiny.npz", **arrays)
+        catalog.import_data("tiny", folder / "tiny.npz")
+        yield folder
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
