@@ -85,6 +85,17 @@ class Store:
                 with suppress(FileNotFoundError):
                     self._fs.delete_file(f"{self._root}/runs/{name}")
 
+    def read_file(self, name: str) -> bytes | None:
+        """A small file kept beside the runs, such as a search's history; or None if there is none."""
+        path = f"{self._root}/{name}"
+        with self._doing("read"), suppress(FileNotFoundError), self._fs.open_input_stream(path) as file:
+            return bytes(file.read())
+        return None
+
+    def write_file(self, name: str, data: bytes) -> None:
+        with self._doing("write to"):
+            self._put(name, data)
+
     def _check_format(self) -> None:
         if self._fs.get_file_info(self._root).type == fs.FileType.File:
             raise StoreError(f"--store: {self.name} is a file, not a folder")
