@@ -24,6 +24,13 @@ C = TypeVar("C", bound=Component)
 
 REGISTRIES: dict[str, Registry[Any]] = {r.kind: r for r in (stream, method, writer, network, optimizer)}
 SIZE_KEYS = {"buffer_size", "per_class"}
+# A setting cannot take these names: they are a block's own key, and the other columns of a results table.
+RESERVED = frozenset(
+    {"tune", "run_id", "status", "seed", "settings", "accuracy", "forgetting", "accuracy_matrix", "reduced"}
+    | {"departures", "steps", "seconds", "train_seconds", "test_seconds", "memory_bytes", "state_bytes"}
+    | {"model_bytes", "error", "data", "revisions", "device", "gpu_share", "engine", "hardware", "threads"}
+    | {"raycl_version", "python_version", "torch_version", "numpy_version", "finished_at", "outdated"}
+)
 _FALLBACK: Mapping[str, Scalar] = {"network": "mlp", "optimizer": "sgd", "writer": "reservoir"}
 
 
@@ -61,18 +68,22 @@ class Resolver:
         defaults = stacked(*({key: Value(raw) for key, raw in table.items()} for table in tables))
         values = stacked(defaults, given)
 
-        the_stream, source = self._stream(stream_class, values)
-        the_writer = _build(_choose(writer, values), values) if method_class.replays else None
-        cell = Cell(
-            source=source,
-            stream=the_stream,
-            method=_build(method_class, values),
-            writer=the_writer,
-            replay=the_writer and _replay(the_writer, sum(task_sizes(the_stream, source)), values, origin),
-            training=_build(Training, values),
-            network=_build(_choose(network, values), values),
-            optimizer=_build(_choose(optimizer, values), values),
-        )
+        classes: dict[str, Any] = {"stream": stream_class, "method": method_class}
+        if method_class.replays:
+            classes |= {"writer": _choose(writer, values), "replay": Replay}
+        if getattr(method_class, "trains", True):
+            classes |= {"training": Training}
+            classes |= {registry.kind: _choose(registry, values) for registry in (network, optimizer)}
+        if cause := _bad_setting(tuple(classes.items())):
+            raise InputError(f"{origin}: {cause}")
+
+        parts: dict[str, Any] = dict.fromkeys(("writer", "replay", "training", "network", "optimizer"))
+        parts["stream"], source = self._stream(classes.pop("stream"), values)
+        parts |= {kind: _build(cls, values) for kind, cls in classes.items()}
+        if method_class.replays:
+            shown = sum(task_sizes(parts["stream"], source))
+            parts["replay"] = _sized(parts["replay"], parts["writer"], shown, values)
+        cell = Cell(source=source, **parts)
         if cause := _mismatch(cell):
             raise InputError(f"{origin}: {cause}")
         return dataclasses.replace(cell, departures=self._departures(cell, given, defaults))
@@ -137,6 +148,23 @@ def _choose(registry: Registry[C], values: Layer) -> type[C]:
         raise InputError(f"{value.origin}: {error}") from None
 
 
+@functools.lru_cache(maxsize=1024)
+def _bad_setting(classes: tuple[tuple[str, type[Component]], ...]) -> str | None:
+    """Why the parts' settings cannot be one cell's flat keys. Only a plug-in can cause this."""
+    owners = dict.fromkeys(REGISTRIES, "a key of every sweep") | dict.fromkeys(
+        RESERVED, "a name in raycl's tables"
+    )
+    for kind, cls in classes:
+        part = {"training": "the training loop", "replay": "the memory"}.get(kind, f"the {kind} {cls.name}")
+        for field in dataclasses.fields(cls):
+            if field.name in owners:
+                return f"{field.name}: it is {owners[field.name]}, and a setting of {part}. Rename one"
+            if field.default is dataclasses.MISSING:
+                return f"{field.name}: this setting of {part} has no default. Give it one in its class"
+            owners[field.name] = f"a setting of {part}"
+    return None
+
+
 def _build(cls: type[C], values: Layer) -> C:
     settings = {}
     for field in dataclasses.fields(cls):
@@ -165,9 +193,8 @@ def _parse(cls: type[Component], key: str, raw: Scalar) -> Scalar:
         raise error from None
 
 
-def _replay(the_writer: Writer, classes: int, values: Layer, origin: str) -> Replay:
+def _sized(replay: Replay, the_writer: Writer, classes: int, values: Layer) -> Replay:
     """Fill in both ways of giving the memory's size. `classes` counts a class once for each of its tasks."""
-    replay = _build(Replay, values)
     size = replay.per_class * classes if replay.per_class else replay.buffer_size
     if the_writer.divides and size % classes:
         if values.get("buffer_size", Value(None)).origin != "default":
@@ -184,6 +211,8 @@ def _replay(the_writer: Writer, classes: int, values: Layer, origin: str) -> Rep
 
 def _mismatch(cell: Cell) -> str | None:
     """Why the parts of a cell do not go together."""
+    if cell.network is None:
+        return None
     if not cell.network.flat and len(cell.source.shape) != 3:
         return (
             f"network: {cell.network.name} needs images, and this data has rows of shape {cell.source.shape}"
