@@ -1,0 +1,1 @@
+"""raycl report"""
