@@ -1,0 +1,96 @@
+"""The plot of a search's space: validation accuracy against each setting, and a map of the first two."""
+
+import io
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import SubFigure
+from matplotlib.ticker import MaxNLocator
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+from raycl.report.search import titles
+from raycl.report.style import COLOURS, figure, literal, rendered
+from raycl.sweep.halving import Halving, Standing
+from raycl.sweep.space import Choice
+
+COLUMNS = 3
+ACCURACY = "validation accuracy %, first seed"
+_MARK = "Software", "raycl search"
+_OUTLINES = {
+    "finalists": {"marker": "o", "s": 60, "edgecolors": "black", "linewidths": 0.6},
+    "defaults": {"marker": "s", "s": 95, "edgecolors": COLOURS[3]},
+    "winner": {"marker": "*", "s": 260, "edgecolors": COLOURS[1]},
+}
+
+
+def plot(halvings: Sequence[Halving]) -> bytes:
+    """A PNG with a band for each search."""
+    counts = [len(halving.search.space) + (len(halving.search.space) > 1) for halving in halvings]
+    columns = min(COLUMNS, max(counts))
+    rows = [-(-count // columns) for count in counts]
+    with figure(max(4.5, 3.2 * columns), 3 * sum(rows)) as drawn:
+        bands = drawn.subfigures(len(halvings), squeeze=False, height_ratios=rows).flat
+        for band, title, halving, count, height in zip(
+            bands, titles(halvings), halvings, counts, rows, strict=True
+        ):
+            band.suptitle(literal(f"{halving.search.sweep.name}: {title}"))
+            _draw(band, [band.add_subplot(height, columns, n + 1) for n in range(count)], halving)
+    info, buffer = PngInfo(), io.BytesIO()
+    info.add_text(*_MARK)
+    Image.open(io.BytesIO(rendered(drawn, "png"))).save(buffer, "png", pnginfo=info)
+    return buffer.getvalue()
+
+
+def is_plot(content: bytes) -> bool:
+    return "\0".join(_MARK).encode() in content
+
+
+def _draw(band: SubFigure, panels: list[Axes], halving: Halving) -> None:
+    keys = list(halving.search.space)
+    scored = [standing for standing in halving.standings if standing.score(1) >= 0]
+    lost = [standing for standing in halving.standings if standing.trouble]
+    defaults, rungs = halving.search.candidate({}).cell.id, halving.search.rungs
+    outlined = {
+        "finalists": [s for s in scored if len(s.rows) == len(rungs[-1]) > 1],
+        "defaults": [s for s in halving.standings if s.candidate.cell.id == defaults],
+        "winner": [s for s in scored if s is halving.winner],
+    }
+
+    def along(key: str | None, standings: list[Standing]) -> list[float]:
+        """Places along a setting, or along accuracy, where a candidate with no score sits at 0."""
+        if key is None:
+            return [100 * max(0, standing.score(1)) for standing in standings]
+        dimension, points = halving.search.space[key], [s.candidate.point[key] for s in standings]
+        return [dimension.probes.index(p) if isinstance(dimension, Choice) else float(str(p)) for p in points]
+
+    pairs: list[tuple[str, str | None]] = [(keys[0], keys[1])] if len(keys) > 1 else []
+    for axes, (x, y) in zip(panels, [*pairs, *((key, None) for key in keys)], strict=True):
+        _scale(axes, axes.xaxis, halving, x)
+        if y:
+            _scale(axes, axes.yaxis, halving, y)
+            dots = axes.scatter(along(x, scored), along(y, scored), 22, along(None, scored))
+            band.colorbar(dots, ax=axes, label=ACCURACY)
+        else:
+            axes.set_ylabel(ACCURACY)
+            axes.scatter(along(x, scored), along(y, scored), 12, label="candidates")
+        if lost:
+            axes.scatter(along(x, lost), along(y, lost), 20, "black", marker="x", label="diverged or failed")
+        for label, standings in outlined.items():
+            if standings:
+                style = _OUTLINES[label] | {"facecolors": "none", "label": label}
+                axes.scatter(along(x, standings), along(y, standings), **style)  # type: ignore[arg-type]
+    band.legend(*panels[-1].get_legend_handles_labels(), loc="outside lower center", ncols=len(panels) + 2)
+
+
+def _scale(axes: Axes, axis: Axis, halving: Halving, key: str) -> None:
+    dimension = halving.search.space[key]
+    axis.set_label_text(key)
+    if isinstance(dimension, Choice):
+        slant = 30 if axis is axes.xaxis and sum(len(str(value)) for value in dimension.probes) > 30 else 0
+        axis.set_ticks(range(len(dimension.probes)), list(map(literal, dimension.probes)), rotation=slant)
+    elif dimension.log:
+        (axes.set_xscale if axis is axes.xaxis else axes.set_yscale)("log")
+    elif dimension.step:
+        axis.set_major_locator(MaxNLocator("auto", integer=True))

@@ -1,0 +1,122 @@
+"""`raycl search` from Python. The options are those of the command line."""
+
+import itertools
+import os
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from raycl.component import Scalar
+from raycl.errors import InputError
+from raycl.files import DEFAULT_STORE, atomic
+from raycl.orchestration.search import Searcher
+from raycl.report import search as report
+from raycl.report import text
+from raycl.report.results import of_plan
+from raycl.report.statistics import Paired
+from raycl.store import Store
+from raycl.sweep import Selection, winners
+from raycl.sweep.document import SweepLike, Value
+from raycl.sweep.halving import Halving
+from raycl.sweep.searches import MAX_SAMPLES, load_searches
+from raycl.sweep.space import whole
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The end of one cell's search. If every candidate diverged or failed, it has no winner."""
+
+    settings: Mapping[str, Scalar]  # the cell, as the sweep gives it
+    candidates: list[dict[str, Scalar]]  # the searched settings of each, in the order tried
+    winner: dict[str, Scalar] | None
+    gain: Paired | None  # the winner's test accuracy less the defaults', as a fraction
+
+
+@dataclass(frozen=True, repr=False)
+class SearchResult:
+    outcomes: list[Outcome]  # one for each cell of the sweep
+    runs: pa.Table  # as `raycl.results` gives them; `score_on` tells the search's runs from the test's
+    failures: list[str]
+    sweep_file: Path | None  # runs the winners
+    plot: Path
+    summary: str
+
+    def __repr__(self) -> str:
+        written = [f"The winner's sweep: {self.sweep_file}"] if self.sweep_file else []
+        return "\n".join([self.summary, "", *written, f"The plot of the space: {self.plot}"])
+
+
+def search(
+    sweep: SweepLike,
+    *,
+    store: str | os.PathLike[str] = DEFAULT_STORE,
+    address: str | None = None,
+    samples: int | None = None,
+    where: Mapping[str, Any] | None = None,
+    set: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    out: str | os.PathLike[str] = ".",
+    progress: bool = True,
+) -> SearchResult:
+    """Search the space of a sweep's `search:` block, then compare the winner with the sweep's own settings.
+
+    It goes on from what the store holds, and starts no Ray if nothing is left to run. The winner's sweep file
+    and a plot are written in the folder `out`. Bad input raises `InputError` before anything starts.
+    """
+    searches = load_searches(sweep, Selection(None, where or {}, set or {}))
+    if samples is not None:
+        samples = whole(Value(str(samples), "--samples"), "samples", 1, MAX_SAMPLES)
+    folder = _writable(Path(out).expanduser().resolve())
+    with Searcher(Store(store), address, device, progress) as searcher:
+        halvings, plan = searcher.search(searches, samples)
+
+    from raycl.report import space  # matplotlib is slow to import
+
+    stem = re.sub(r"[^\w-]+", "-", searches[0].sweep.name)[:50].strip("-") or "sweep"
+    sweep_file = None
+    if any(halving.winner for halving in halvings):
+        content = winners.sweep_text(halvings, folder).encode()
+        sweep_file = _write(folder / f"{stem}-best.yaml", content, winners.is_unedited)
+    return SearchResult(
+        outcomes=list(map(_outcome, halvings)),
+        runs=of_plan(plan, searcher.store.table()),
+        failures=[line.replace("`raycl run`", "`raycl search`") for line in text.failures(plan)],
+        sweep_file=sweep_file,
+        plot=_write(folder / f"{stem}-space.png", space.plot(halvings), space.is_plot),
+        summary=report.summary(halvings),
+    )
+
+
+def _outcome(halving: Halving) -> Outcome:
+    return Outcome(
+        settings=halving.search.entry.cell.settings,
+        candidates=[report.values(halving, standing.candidate.cell) for standing in halving.standings],
+        winner=report.values(halving, halving.best) if halving.winner else None,
+        gain=report.gain(halving) if halving.winner else None,
+    )
+
+
+def _writable(folder: Path) -> Path:
+    """Found out before the search, and with nothing created."""
+    nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    if not nearest.is_dir():
+        raise InputError(f"--out: {nearest} is a file, not a folder")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"--out: cannot write to {nearest}. Name another folder")
+    return folder
+
+
+def _write(wanted: Path, content: bytes, is_ours: Callable[[bytes], bool]) -> Path:
+    """A user's own file is never replaced: the name takes a number instead."""
+    paths = itertools.chain([wanted], (wanted.with_stem(f"{wanted.stem}-{n}") for n in itertools.count(2)))
+    try:
+        path = next(p for p in paths if not os.path.lexists(p) or (p.is_file() and is_ours(p.read_bytes())))
+        with atomic(path) as file:
+            file.write(content)
+    except OSError as error:
+        raise InputError(f"--out: cannot write {wanted}: {error.strerror}. The search is stored") from None
+    return path

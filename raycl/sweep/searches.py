@@ -1,0 +1,165 @@
+"""From a sweep with a `search:` block to one checked search for each of its cells."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from raycl.errors import InputError
+from raycl.grouping import groups
+from raycl.spec import Cell, RunSpec, digest
+from raycl.sweep import document
+from raycl.sweep.document import SweepLike, Value
+from raycl.sweep.expand import Entry, Selection, Sweep, load
+from raycl.sweep.resolve import SIZE_KEYS, stacked
+from raycl.sweep.space import Point, Range, Space, parse_space, whole
+
+MAX_SAMPLES = 2000
+MAX_SEARCHES = 32
+SEEDS = 5  # if the sweep names none
+# The numbers of a `search:` block: default, least, most. An interval needs two fresh seeds.
+COUNTS = {"samples": (24, 1, MAX_SAMPLES), "batch": (8, 1, MAX_SAMPLES), "fresh_seeds": (5, 2, 1000)}
+
+
+@dataclass(frozen=True)
+class Candidate:
+    point: Point
+    cell: Cell  # on the validation split
+
+    def runs(self, seeds: Sequence[int]) -> list[RunSpec]:
+        return [RunSpec(self.cell, seed) for seed in seeds]
+
+
+@dataclass(frozen=True)
+class Search:
+    """The search of one cell. That cell, as the sweep gives it, is "the defaults"."""
+
+    sweep: Sweep
+    entry: Entry
+    space: Space
+    samples: int
+    batch: int  # candidates proposed before any of them is scored
+    fresh_seeds: Sequence[int]
+
+    @cached_property
+    def id(self) -> str:
+        """All that decides which candidates are proposed. The budget decides only how many."""
+        return digest([self.entry.cell.id, repr(self.space), self.batch, self.sweep.seeds[0]])
+
+    @property
+    def rungs(self) -> list[Sequence[int]]:
+        """The seeds that score the candidates in each round: one, three, then all."""
+        seeds = self.sweep.seeds
+        return [seeds[:count] for count in (1, 3) if count < len(seeds)] + [seeds]
+
+    def layer(self, point: Point) -> dict[str, Value]:
+        """The cell's settings, with a point's in their place."""
+        searched = {key: Value(raw, self.space[key].origin) for key, raw in point.items()}
+        return stacked(self.entry.given, searched)
+
+    def candidate(self, point: Point) -> Candidate:
+        given = self.layer(point) | {"score_on": Value("validation")}
+        return Candidate(point, self.sweep.resolver.cell(given, self.entry.origin))
+
+    def on_test(self, point: Point) -> Cell:
+        return self.sweep.resolver.cell(self.layer(point), self.entry.origin)
+
+    def default(self) -> Candidate | None:
+        """The defaults as a candidate, if they lie in the space."""
+        cell = self.entry.cell
+        found = [d.find(cell, key) if key in cell.settings else d.probes for key, d in self.space.items()]
+        if not all(found):
+            return None
+        return self.candidate({key: values[0] for key, values in zip(self.space, found, strict=True)})
+
+
+def load_searches(source: SweepLike, selection: Selection) -> list[Search]:
+    """Read a sweep, and refuse now whatever would otherwise stop one of its searches half way."""
+    sweep = load(source, selection)
+    if (node := sweep.search) is None:
+        raise InputError(
+            f"{sweep.file.name if sweep.file else 'the sweep'} has no search block. "
+            "Add one, such as search: {space: {lr: {loguniform: [0.001, 1]}}}"
+        )
+    if not any(key.value.strip().lower() == "seeds" for key, _ in document.read(source).node.value):
+        sweep = dataclasses.replace(sweep, seeds=range(SEEDS))
+    block = node.mapping("search", {"space", *COUNTS})
+    if "space" not in block:
+        raise node.error("search", "it needs a space, such as space: {lr: {loguniform: [0.001, 1]}}")
+    samples, batch, fresh = (
+        whole(block[key].value(key), key, low, high) if key in block else default
+        for key, (default, low, high) in COUNTS.items()
+    )
+    entries = [same[0] for same in groups(sweep.entries, lambda entry: entry.cell.id)]
+    if len(entries) > MAX_SEARCHES:
+        cause = f"each of this sweep's {len(entries):,} cells would have its own, and the limit is"
+        raise node.error("search", f"{cause} {MAX_SEARCHES}. Select some with --where")
+    space = _unpinned(parse_space(block["space"]), entries[0])
+    unused = (seed for seed in itertools.count() if seed not in sweep.seeds)
+    fresh_seeds = list(itertools.islice(unused, fresh))
+    searches = [_narrowed(Search(sweep, entry, space, samples, batch, fresh_seeds)) for entry in entries]
+    _refuse_idle(searches, space)
+    return searches
+
+
+def _unpinned(space: Space, entry: Entry) -> Space:
+    """`--set` overrides a setting in every run, so it takes that setting out of the space."""
+    pinned = {key for key, value in entry.given.items() if value.origin == "--set"}
+    pinned |= SIZE_KEYS if pinned & SIZE_KEYS else set()
+    if pinned >= space.keys():
+        raise InputError(f"--set: it fixes {' and '.join(space)}, which leaves nothing to search")
+    return {key: dimension for key, dimension in space.items() if key not in pinned}
+
+
+def _narrowed(search: Search) -> Search:
+    """Check a search at the edges of its space, and keep only the settings that its runs use."""
+    entry, space = search.entry, search.space
+    if entry.candidates:
+        raise InputError(f"{entry.origin}: tune: a block cannot be both tuned and searched. Remove tune")
+    if entry.cell.source.validation:
+        cause = "a search scores on validation rows and ends on the test set by itself. Remove this setting"
+        raise entry.given["score_on"].error("score_on", cause)
+    for key in sorted(space.keys() & {"stream", *(f.name for f in dataclasses.fields(entry.cell.stream))}):
+        cause = "it changes the problem, so scores could not be compared. List its values under runs"
+        raise InputError(f"{space[key].origin}: {key}: {cause}")
+    used = set()
+    for point in _edges(space):
+        settings = search.candidate(point).cell.settings
+        for key in space.keys() & settings.keys():
+            used.add(key)
+            dimension, kind = space[key], type(settings[key])
+            if isinstance(dimension, Range) and kind not in (float, dimension.step and int):
+                hint = "whole numbers. Use int or logint" if kind is int else "no range. Use choice"
+                raise InputError(f"{dimension.origin}: {key}: this setting takes {hint}")
+    return dataclasses.replace(search, space={key: space[key] for key in space if key in used})
+
+
+def _edges(space: Space) -> Iterator[Point]:
+    """Every pair of probes, since one setting can rule out another's value, as a writer does a size."""
+    corner = {key: dimension.probes[0] for key, dimension in space.items()}
+    for keys in itertools.combinations(space, min(2, len(space))):
+        for values in itertools.product(*(space[key].probes for key in keys)):
+            yield corner | dict(zip(keys, values, strict=True))
+
+
+def _refuse_idle(searches: Sequence[Search], space: Space) -> None:
+    """Every searched setting must change some run, and every cell must have a search of its own."""
+    for key, dimension in space.items():
+        if not any(key in search.space for search in searches):
+            methods = " or ".join(sorted({search.entry.cell.method.name for search in searches}))
+            raise InputError(f"{dimension.origin}: {key}: it is searched, but no run of {methods} uses it")
+    for search in searches:
+        if not search.space:
+            raise InputError(
+                f"{search.entry.origin}: {search.entry.cell.method.name} uses none of the searched settings "
+                f"({', '.join(space)}). Remove it, or select the other runs with --where"
+            )
+    for first, *others in groups(searches, lambda search: search.on_test(next(_edges(search.space))).id):
+        for other in others:
+            ours, theirs = first.entry.cell.settings, other.entry.cell.settings
+            key = next((key for key in first.space if ours.get(key) != theirs.get(key)), "search")
+            raise InputError(
+                f"{other.entry.origin}: {key}: it is searched, so the sweep may give it only one value, "
+                "which the winner is compared with"
+            )
