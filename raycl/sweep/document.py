@@ -12,7 +12,7 @@ from typing import Any
 
 import yaml
 
-from raycl.component import Scalar
+from raycl.component import Scalar, fold
 from raycl.errors import InputError, suggest
 
 MAX_BYTES = 256 * 1024
@@ -31,6 +31,12 @@ class Value:
 
     def error(self, key: str, cause: object) -> InputError:
         return InputError(f"{self.origin}: {key}: {cause}")
+
+    def path(self, key: str) -> Path:
+        try:
+            return (self.folder / Path(str(self.raw).strip()).expanduser()).resolve()
+        except (RuntimeError, ValueError) as error:
+            raise self.error(key, f"{self.raw!r} is not a path ({error})") from None
 
 
 @dataclass(frozen=True)
@@ -51,22 +57,31 @@ class Node:
     def error(self, key: str, cause: object) -> InputError:
         return InputError(f"{self.origin}: {key}: {cause}")
 
-    def mapping(self, name: str, known: Iterable[str]) -> dict[str, "Node"]:
-        if not isinstance(self.node, yaml.MappingNode):
-            raise self.error(name, "expected keys and values, such as {key: value}")
+    def mapping(self, name: str, known: Iterable[str], hints: Mapping[str, str] = {}) -> dict[str, "Node"]:
+        """Keys and values. `hints` are for keys that belong elsewhere."""
         known = set(known)
-        merged: dict[str, Node] = {}
-        own: dict[str, Node] = {}
-        for key_node, value_node in self.node.value:
-            where, value = Node(key_node, self.file), Node(value_node, self.file)
-            if key_node.tag.endswith(":merge"):
-                merged = value.mapping(name, known)
+        found: dict[str, Node] = {}
+        # `<<: *other` merges in a mapping that yields to this one. Each is read once, even in a cycle.
+        pending, seen = [self], set()
+        while pending:
+            source = pending.pop()
+            if source.node in seen:
                 continue
-            key = known_key(str(where.value(name).raw), known, where.origin)
-            if key in own:
-                raise where.error(key, "this key is repeated")
-            own[key] = value
-        return merged | own
+            seen.add(source.node)
+            if not isinstance(source.node, yaml.MappingNode):
+                raise source.error(name, "expected keys and values, such as {key: value}")
+            own: dict[str, Node] = {}
+            for key_node, value_node in source.node.value:
+                where = Node(key_node, self.file)
+                typed = str(where.value(name).raw)
+                key = typed if typed == "<<" else known_key(typed, known, where.origin, hints)
+                if key in own:
+                    raise where.error(key, "this key is repeated")
+                own[key] = Node(value_node, self.file)
+            if "<<" in own:
+                pending += reversed(own.pop("<<").items(name))
+            found = own | found
+        return found
 
     def items(self, name: str) -> list["Node"]:
         """The items of a list. A single item needs no brackets."""
@@ -78,19 +93,24 @@ class Node:
     def value(self, name: str) -> Value:
         if not isinstance(self.node, yaml.ScalarNode):
             raise self.error(name, "expected a single value")
-        raw = None if self.node.tag.endswith(":null") else self.node.value
+        # JSON escapes some characters as two halves, which YAML leaves apart.
+        text = self.node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        raw = None if self.node.tag.endswith(":null") else text
         return Value(raw, self.origin, self.file.parent if self.file else Path())
 
     def axis(self, name: str) -> list[Value]:
         return [item.value(name) for item in self.items(name)]
 
 
-def known_key(typed: str, known: set[str], origin: str) -> str:
-    key = typed.strip().lower().replace("-", "_")
-    if key not in known:
-        hint = "Put a space after the colon." if ":" in key else suggest(key, known)
-        raise InputError(f"{origin}: unknown key {typed!r}. {hint}")
-    return key
+def known_key(typed: str, known: Iterable[str], origin: str, hints: Mapping[str, str] = {}) -> str:
+    """The key that was meant, whatever its case, and with `-` or a space for `_`."""
+    known = sorted(known)
+    if typed in known:
+        return typed
+    if key := next((key for key in known if fold(key) == fold(typed)), None):
+        return key
+    hint = "Write key: value, with a space after the colon." if {":", "="} & set(typed) else hints.get(typed)
+    raise InputError(f"{origin}: unknown key {typed!r}. {hint or suggest(typed, known)}")
 
 
 def shipped() -> dict[str, Path]:
@@ -101,28 +121,32 @@ def read(sweep: SweepLike) -> Node:
     """The root of a file, of a shipped sweep, or of the same structure built in Python."""
     if isinstance(sweep, Mapping):
         return _parse(json.dumps(sweep, default=_plain, ensure_ascii=False), None)
-    file = Path(sweep).expanduser()
-    if not file.is_file():
-        if str(sweep) not in shipped():
-            raise InputError(
-                f"{str(sweep)!r} is not a file or a shipped sweep. {suggest(file.stem, shipped())}"
-            )
-        file = shipped()[str(sweep)]
-    if file.stat().st_size > MAX_BYTES:
-        raise InputError(f"{file.name}: a sweep file may have at most {MAX_BYTES // 1024} KiB")
     try:
-        return _parse(file.read_text("utf-8-sig"), file.resolve())
+        file = _find(str(sweep))
+        if file.stat().st_size > MAX_BYTES:
+            raise InputError(f"{file.name}: a sweep file may have at most {MAX_BYTES // 1024} KiB")
+        text = file.read_text("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{file.name}: it is not UTF-8 text. Save it as UTF-8") from None
     except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from None
+        raise InputError(f"{sweep}: {error.strerror}") from None
+    # YAML takes neither tabs nor the no-break spaces of text copied from a page as white space.
+    return _parse(text.expandtabs(4).replace("\xa0", " "), file.resolve())
+
+
+def _find(sweep: str) -> Path:
+    file = Path(os.path.expanduser(sweep))  # noqa: PTH111 (pathlib's raises if the user is unknown)
+    if file.is_file():
+        return file
+    if sweep not in shipped():
+        raise InputError(f"{sweep!r} is not a file or a shipped sweep. {suggest(file.stem, shipped())}")
+    return shipped()[sweep]
 
 
 def _parse(text: str, file: Path | None) -> Node:
     name = file.name if file else "sweep"
     try:
-        # YAML takes neither tabs nor the no-break spaces of text copied from a page as white space.
-        root = yaml.compose(text.expandtabs(4).replace("\xa0", " "), yaml.SafeLoader)
+        root = yaml.compose(text, yaml.SafeLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, (error.context, error.problem)))

@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +12,20 @@ from raycl import plugins
 from raycl.errors import InputError
 from raycl.spec import Cell
 from raycl.sweep import document
-from raycl.sweep.document import Node, SweepLike, Value, known_key
-from raycl.sweep.resolve import SIZE_KEYS, Layer, Resolver, known_keys, matches, stacked
+from raycl.sweep.document import Node, SweepLike, Value
+from raycl.sweep.layers import PART_KEYS, SIZE_KEYS, Draft, Layer, known_keys, stacked
+from raycl.sweep.resolve import Resolver
+from raycl.sweep.selection import Selection, is_list, kept
 
 MAX_RUNS = 1_000_000
 MAX_SEED = 2**32 - 1
+TOP_KEYS = ("name", "seeds", "base", "runs", "plugins", "search")
+# Choosing among these would compare scores on different rows, or on the test rows.
+UNTUNABLE = {"stream", "dataset", "phase", "score_on", "tasks", "test_rows"}
+_FROM_DATA = {"tasks", *SIZE_KEYS}  # their values are filled in once the data is known
+_AT_THE_TOP = dict.fromkeys((*TOP_KEYS, "seed"), "It belongs at the top of the file, with no indentation.")
 
 Grid = dict[str, list[Value]]
-
-
-@dataclass(frozen=True)
-class Selection:
-    """What `--seeds`, `--where` and `--set` say."""
-
-    seeds: int | Sequence[int] | None = None
-    where: Mapping[str, Any] = field(default_factory=dict)
-    set: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -51,46 +50,62 @@ class Sweep:
     search: Node | None  # read by `raycl search`
 
 
+@dataclass(frozen=True)
+class _Block:
+    """A block as the file has it."""
+
+    origin: str
+    base: Grid
+    own: Grid
+    tune: Grid
+
+    def in_effect(self, overrides: Layer) -> tuple[Grid, Grid]:
+        """The block's grid, and its grid of candidates, without the axes that a higher layer replaces."""
+        grid = _without(self.base, self.own) | self.own
+        return _without(_without(grid, self.tune), overrides), _without(self.tune, overrides)
+
+    def used_keys(self, overrides: Layer) -> tuple[set[str], set[str]]:
+        """Its runs' settings and its methods, both as written and with the parts that `--set` swaps in."""
+        grid = self.base | self.own | self.tune
+        swaps = {key: value for key, value in overrides.items() if key in PART_KEYS}
+        points = _points({key: axis for key, axis in grid.items() if key in PART_KEYS})
+        drafts = [Draft(layer, self.origin) for p in points for layer in (swaps | p, p | swaps)]
+        return {key for d in drafts for key in d.used_keys()}, {d.classes["method"].name for d in drafts}
+
+
 def load(sweep: SweepLike, selection: Selection | None = None) -> Sweep:
     """Read and check a sweep, given as a file, a shipped sweep's name or a mapping."""
     selection = selection or Selection()
     root = document.read(sweep)
-    top = root.mapping("the sweep", {"name", "seeds", "base", "runs", "plugins", "search"})
+    misplaced = dict.fromkeys(known_keys(), "It belongs under base, or in a block of runs.")
+    top = root.mapping("the sweep", TOP_KEYS, misplaced)
     if not top.keys() & {"base", "runs"}:
         raise root.error("runs", "a sweep needs at least one block of runs")
     plugin_files = [_plugin(value) for value in top["plugins"].axis("plugins")] if "plugins" in top else []
     keys = known_keys()
-    base = _grid(top["base"].mapping("base", keys)) if "base" in top else {}
-    listed = top["runs"].items("runs") if "runs" in top else []
-    blocks = [(block, block.mapping("runs", {*keys, "tune"})) for block in listed] or [(root, {})]
-    overrides = {known_key(k, keys, "--set"): Value(_text(v), "--set") for k, v in selection.set.items()}
+    overrides, where = selection.overrides(keys), selection.wanted(keys)
     seeds = _seeds(top.get("seeds"), selection.seeds)
 
-    grids = []
-    for block, nodes in blocks:
-        tune = _grid(nodes.pop("tune").mapping("tune", keys)) if "tune" in nodes else {}
-        own = _grid(nodes)
-        grids.append((block.origin, _without(base, own), own, _without(tune, overrides)))
-    size = len(seeds) * sum(math.prod(len(axis) for g in grid for axis in g.values()) for _, *grid in grids)
-    if size > MAX_RUNS:
-        raise root.error("runs", f"this sweep has {size:,} runs, and the limit is {MAX_RUNS:,}")
+    blocks, size = [], 0
+    for block in _blocks(root, top, keys):
+        size += len(seeds) * math.prod(len(axis) for g in block.in_effect(overrides) for axis in g.values())
+        if size > MAX_RUNS:
+            cause = f"this brings the sweep to {size:,} runs, and the limit is {MAX_RUNS:,}"
+            raise InputError(f"{block.origin}: runs: {cause}")
+        blocks.append(block)
+    if "seed" in where:
+        seeds = kept(seeds, seeds, "seed", where.pop("seed"))
 
     resolver = Resolver()
-    entries: list[Entry] = []
-    for origin, inherited, own, tune in grids:
-        layers = [stacked(low, high, overrides) for low in _points(inherited) for high in _points(own)]
-        found = [_entry(resolver, given, tune, origin) for given in layers]
-        _refuse_unused(own | tune, found, overrides)
-        entries += found
-    _refuse_unused(base, entries, overrides)
-    entries, seeds = _filtered(entries, seeds, selection.where, keys)
-    _refuse_unused({key: [value] for key, value in overrides.items()}, entries, {})
-    name = str(top["name"].value("name").raw) if "name" in top else root.file.stem if root.file else "sweep"
+    entries = _entries(resolver, blocks, overrides, where)
+    _refuse_unused(blocks, entries, overrides)
+    name = top["name"].value("name").raw if "name" in top else None
+    name = str(name or (root.file.stem if root.file else "sweep"))
     return Sweep(name, seeds, entries, resolver, root.file, plugin_files, top.get("search"))
 
 
 def _plugin(value: Value) -> Path:
-    path = (value.folder / Path(str(value.raw)).expanduser()).resolve()
+    path = value.path("plugins")
     try:
         plugins.load(path)
     except InputError as error:
@@ -98,89 +113,122 @@ def _plugin(value: Value) -> Path:
     return path
 
 
-def _grid(nodes: dict[str, Node]) -> Grid:
-    return {key: node.axis(key) for key, node in nodes.items()}
+def _blocks(root: Node, top: Mapping[str, Node], keys: set[str]) -> Iterator[_Block]:
+    hints = _AT_THE_TOP | {"tune": "It belongs in a block of runs."}
+    base = _grid(top["base"].mapping("base", keys, hints)) if "base" in top else {}
+    if "runs" not in top:
+        yield _Block(top["base"].origin, base, {}, {})
+        return
+    for block in top["runs"].items("runs"):
+        nodes = block.mapping("runs", {*keys, "tune"}, hints)
+        tune = _grid(nodes.pop("tune").mapping("tune", keys)) if "tune" in nodes else {}
+        for key, (value, *_) in tune.items():
+            if key in UNTUNABLE:
+                raise value.error(key, "tune cannot choose what the candidates are scored on")
+            if not _without({key: []}, nodes):
+                raise value.error(key, "the block sets this, so tune cannot choose it")
+        yield _Block(block.origin, base, _grid(nodes), tune)
+
+
+def _grid(nodes: Mapping[str, Node]) -> Grid:
+    grid = {key: node.axis(key) for key, node in nodes.items()}
+    widths = [str(value.raw) for value in grid.get("hidden", [])]
+    if len(set(widths)) < len(widths):
+        raise nodes["hidden"].error("hidden", f"a list is an axis. For layers, write {'x'.join(widths[:4])}")
+    return grid
 
 
 def _without(grid: Grid, higher: Mapping[str, object]) -> Grid:
-    return {key: axis for key, axis in grid.items() if key not in higher}
+    replaced = {*higher, *(SIZE_KEYS if higher.keys() & SIZE_KEYS else ())}
+    return {key: axis for key, axis in grid.items() if key not in replaced}
 
 
-def _points(grid: Grid) -> Iterator[Layer]:
+def _points(grid: Grid) -> Iterator[dict[str, Value]]:
     return (dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values()))
 
 
-def _text(value: Any) -> str | None:
-    return None if value is None or value == "null" else str(value)
+def _entries(
+    resolver: Resolver, blocks: Sequence[_Block], overrides: Layer, where: Mapping[str, list[str]]
+) -> list[Entry]:
+    """`--where` acts before the data is looked at, so a run that is left out cannot get in the way."""
+    points: list[tuple[Layer, Grid, str]] = []
+    for block in blocks:
+        grid, tune = block.in_effect(overrides)
+        points += [(stacked(point, overrides), tune, block.origin) for point in _points(grid)]
+    for key, wanted in where.items():
+        if any(key in tune for _, tune, _ in points):
+            raise InputError(f"--where: {key} is for tune to choose. To fix its value, use --set")
+        if key not in _FROM_DATA:
+            values = [Draft(given, origin).setting(key) for given, _, origin in points]
+            points = kept(points, values, key, wanted)
+    entries = [_entry(resolver, *point) for point in points]
+    for key, wanted in where.items():
+        entries = kept(entries, [entry.cell.settings.get(key) for entry in entries], key, wanted)
+    return entries
 
 
 def _entry(resolver: Resolver, given: Layer, tune: Grid, origin: str) -> Entry:
     cell = resolver.cell(given, origin)
-    tune = {key: axis for key, axis in tune.items() if key in cell.settings}
-    if not tune:
+    if not tune.keys() & cell.settings.keys():
         return Entry(cell, given, origin)
     if not cell.stream.tuning_tasks:
         raise InputError(f"{origin}: tune: {cell.stream.name} has no tuning tasks")
     tuning = {"phase": Value("tuning"), "score_on": Value("validation"), "tasks": Value(None)}
     if cell.replay and cell.replay.per_class:
         tuning["per_class"] = Value(cell.replay.per_class)
-    candidates = [(point, resolver.cell(stacked(given, tuning, point), origin)) for point in _points(tune)]
-    return Entry(cell, given, origin, candidates)
+    candidates: dict[str, tuple[Layer, Cell]] = {}
+    for point in _points(tune):
+        resolver.cell(stacked(given, point), origin)  # so that the winner cannot be refused hours from now
+        candidate = resolver.cell(stacked(given, tuning, point), origin)
+        candidates.setdefault(candidate.id, (point, candidate))
+    return Entry(cell, given, origin, list(candidates.values()))
 
 
-def _refuse_unused(grid: Grid, entries: Sequence[Entry], overrides: Layer) -> None:
-    """A setting that changes nothing is a mistake. If `--set` swaps a part, its settings may go unused."""
-    if overrides.keys() & {"stream", "method", "writer", "network", "optimizer", "features"}:
-        return
+def _refuse_unused(blocks: Sequence[_Block], entries: Sequence[Entry], overrides: Layer) -> None:
+    """Refuse a setting that changes nothing: in the file, for all its runs; in `--set`, for those kept."""
+    all_keys: set[str] = set()
+    all_methods: set[str] = set()
+    for block in blocks:
+        keys, methods = block.used_keys(overrides)
+        _refuse(block.own | block.tune, keys, methods)
+        all_keys |= keys
+        all_methods |= methods
+    _refuse(blocks[0].base, all_keys, all_methods)
+    keys = {key for entry in entries for key in entry.cell.settings}
+    methods = {entry.cell.method.name for entry in entries}
+    _refuse({key: [value] for key, value in overrides.items()}, keys, methods)
+
+
+def _refuse(grid: Grid, used: Collection[str], methods: Collection[str]) -> None:
     for key, (value, *_) in grid.items():
-        if not any(key in entry.cell.settings for entry in entries):
-            methods = sorted({entry.cell.method.name for entry in entries})
-            memory = key in {"writer", "replay_batch", *SIZE_KEYS}
-            why = "has no memory" if memory else "does not use it, nor does its stream, writer or network"
-            raise value.error(key, f"no run uses this setting: {' or '.join(methods)} {why}")
+        # `features: null` is in no run's settings, and is how a run does without them.
+        if key in used or key == "features":
+            continue
+        who = " or ".join(sorted(methods))
+        if key in {"writer", "replay_batch", *SIZE_KEYS}:
+            why = f"{who} has no memory"
+        elif key in {"weights", "resize"}:
+            why = "it needs features: resnet50"
+        else:
+            why = f"{who} does not use it, nor does its stream, writer, network or optimizer"
+        raise value.error(key, f"no run uses this setting: {why}")
 
 
-def _seeds(node: Node | None, override: int | Sequence[int] | None) -> Sequence[int]:
+def _seeds(node: Node | None, override: Any) -> Sequence[int]:
     """A count N, for 0 … N − 1, or a list."""
     if override is not None:
-        listed = not isinstance(override, int | str)
-        values = [Value(str(seed), "--seeds") for seed in (override if listed else [override])]  # type: ignore[union-attr]
+        listed = is_list(override)
+        values = [Value(str(seed), "--seeds") for seed in (override if listed else [override])]
     elif node:
         listed, values = node.is_list, node.axis("seeds")
     else:
         return range(1)
     low, high = (0, MAX_SEED) if listed else (1, MAX_RUNS)
+    seeds = []
     for value in values or [Value("[]", "--seeds")]:
-        text = str(value.raw)
-        if not (text.isdecimal() and len(text) < 20 and low <= int(text) <= high):
-            raise value.error(
-                "seeds", f"{text!r} is not valid: should be a whole number from {low} to {high:,}"
-            )
-    seeds = list(dict.fromkeys(int(str(value.raw)) for value in values))
-    return seeds if listed else range(seeds[0])
-
-
-def _filtered(
-    entries: list[Entry], seeds: Sequence[int], where: Mapping[str, Any], keys: set[str]
-) -> tuple[list[Entry], Sequence[int]]:
-    for typed, wanted in where.items():
-        key = known_key(typed, {*keys, "seed"}, "--where")
-        texts = [str(v).strip() for v in (wanted if isinstance(wanted, list | tuple | range) else [wanted])]
-        present = list(dict.fromkeys(seeds if key == "seed" else (e.cell.settings.get(key) for e in entries)))
-        kept: set[int] = set()
-        for text in texts or [""]:
-            if key == "seed":
-                found = {seed for seed in seeds if str(seed) == text}
-            else:
-                found = {i for i, entry in enumerate(entries) if matches(entry.cell, key, text)}
-            if not found:
-                have = (
-                    ", ".join(str(value) for value in present[:20] if value is not None) or "no such setting"
-                )
-                raise InputError(f"--where: {key}={text} matches no run. The selected runs have: {have}")
-            kept |= found
-        if key == "seed":
-            seeds = [seed for seed in seeds if seed in kept]
-        else:
-            entries = [entries[i] for i in sorted(kept)]
-    return entries, seeds
+        whole = re.fullmatch(r"(\d{1,19})(\.0*)?", str(value.raw).strip())
+        if not whole or not low <= int(whole[1]) <= high:
+            expected = f"a whole number from {low} to {high:,}" + ", or a list of seeds" * (not listed)
+            raise value.error("seeds", f"{value.raw or ''!r} is not valid: should be {expected}")
+        seeds.append(int(whole[1]))
+    return list(dict.fromkeys(seeds)) if listed else range(seeds[0])
