@@ -6,8 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from raycl.component import fold
 from raycl.data.arrays import Arrays, DataInfo, Raw, canonical
-from raycl.data.readers import svhn_files
+from raycl.data.folders import innermost
+from raycl.data.formats import svhn_files
+from raycl.data.readers import files_of
 from raycl.errors import InputError
 
 OFFICIAL = {
@@ -30,6 +33,11 @@ DIGESTS = {
 }
 
 
+def spelled(name: str) -> str:
+    """A name in lower case, with `CIFAR-10` and `cifar_10` as `cifar10`."""
+    return fold(name) if fold(name) in OFFICIAL else name.lower()
+
+
 def fetch(name: str, folder: Path) -> Raw:
     """Download a data set into a folder. scikit-learn ships `digits`."""
     if name == "digits":
@@ -40,6 +48,8 @@ def fetch(name: str, folder: Path) -> Raw:
         test = np.arange(len(y)) % 5 == 4
         return Raw(x[~test], y[~test], x[test], y[test])
 
+    from http.client import HTTPException
+
     from torchvision import datasets
 
     try:
@@ -48,8 +58,8 @@ def fetch(name: str, folder: Path) -> Raw:
             return Raw(*(array for split in splits for array in (split.data, split.labels)))
         splits = [getattr(datasets, name.upper())(folder, train, download=True) for train in (True, False)]
         return Raw(*(np.asarray(array) for split in splits for array in (split.data, split.targets)))
-    except (OSError, RuntimeError) as error:
-        cause = str(error).strip().splitlines()[-1]
+    except (OSError, EOFError, RuntimeError, HTTPException) as error:
+        cause = (str(error).strip() or repr(error)).splitlines()[-1]
         raise InputError(
             f"dataset: {name} could not be downloaded ({cause}). "
             f"With a copy on disk, run: raycl data import {name} PATH"
@@ -79,5 +89,6 @@ def verified(name: str, raw: Raw, path: Path) -> tuple[Arrays, DataInfo]:
 def _is_svhn(path: Path) -> bool:
     from torchvision.datasets import SVHN, utils
 
+    folder = innermost(path, files_of(path)) if path.is_dir() else path
     checksums = [SVHN.split_list[split][2] for split in ("train", "test")]
-    return all(map(utils.check_integrity, svhn_files(path), checksums))
+    return all(map(utils.check_integrity, svhn_files(folder), checksums))

@@ -5,6 +5,7 @@ So `1e-3` is a number and `no` is a word, whatever YAML 1.1 says, and every erro
 
 import json
 import os
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -131,7 +132,8 @@ def read(sweep: SweepLike) -> Node:
     except OSError as error:
         raise InputError(f"{sweep}: {error.strerror}") from None
     # YAML takes neither tabs nor the no-break spaces of text copied from a page as white space.
-    return _parse(text.expandtabs(4).replace("\xa0", " "), file.resolve())
+    # A tab is as wide as "- ", so that a block's later keys line up with its first.
+    return _parse(text.expandtabs(2).replace("\xa0", " "), file.resolve())
 
 
 def _find(sweep: str) -> Path:
@@ -150,6 +152,11 @@ def _parse(text: str, file: Path | None) -> Node:
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         cause = ", ".join(filter(None, (error.context, error.problem)))
+        if stray := re.search(r"^ *(//|/\*|```)", text, re.MULTILINE):
+            line, cause = (
+                text.count("\n", 0, stray.start()) + 1,
+                f"remove the line that starts with {stray[1]}",
+            )
         raise InputError(f"{name}:{line}: this is not valid YAML: {cause}") from None
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{name}: this is not valid YAML: {str(error).splitlines()[0]}") from None
