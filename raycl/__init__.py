@@ -1,16 +1,33 @@
 """raycl: continual learning sweeps on Ray. Names load on first use, so importing this is instant."""
+# ruff: noqa: F401
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "results", "run"]
 
-_HOMES = {"InputError": "errors", "results": "api", "run": "api"}
+_NAMES = {
+    "api": ("run", "results"),
+    "errors": ("InputError",),
+    "component": ("setting",),
+    "data": ("Batch", "Source"),
+    "memory": ("Memory", "Offer", "Writer", "writer"),
+    "methods": ("Method", "State", "TaskView", "method"),
+    "models": ("Net", "Network", "network"),
+    "streams": ("Stream", "Task", "stream"),
+}
+_HOMES = {name: module for module, names in _NAMES.items() for name in names}
+__all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from raycl.api import results, run
+    from raycl.component import setting
+    from raycl.data import Batch, Source
     from raycl.errors import InputError
+    from raycl.memory import Memory, Offer, Writer, writer
+    from raycl.methods import Method, State, TaskView, method
+    from raycl.models import Net, Network, network
+    from raycl.streams import Stream, Task, stream
 
 
 def __getattr__(name: str) -> Any:

@@ -3,12 +3,14 @@
 import dataclasses
 import functools
 import re
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, dataclass_transform, get_type_hints
 
 from raycl.errors import InputError, suggest
 
 Scalar = bool | int | float | str | None
+Settings = Mapping[str, Scalar]
 
 
 def setting(*, default: Any, help: str, later: bool = False, **bounds: float | str) -> Any:
@@ -25,12 +27,22 @@ class Component:
     """Every subclass is a frozen dataclass, and its fields are keys in sweep files."""
 
     name: ClassVar[str] = ""
-    # Part of each run's id. Raise it when a change alters results by more than rounding.
+    # Part of each run's id. Raise it when a change alters results by more than rounding. A plug-in's is a
+    # digest of its code.
     revision: ClassVar[int | str] = 1
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+
+    @classmethod
+    def is_built_in(cls) -> bool:
+        return cls.__module__.startswith("raycl.")
+
+    @classmethod
+    def origin(cls) -> str:
+        """The file that defines it, or else the name of its module, as for a notebook."""
+        return getattr(sys.modules.get(cls.__module__), "__file__", None) or cls.__module__
 
     def settings(self) -> dict[str, Scalar]:
         """The settings that can change a result."""
@@ -42,7 +54,7 @@ class Component:
         from pydantic import ValidationError
 
         try:
-            parsed: Scalar = _validator(cls, key)(value)
+            parsed: Scalar = _validator(cls, key)(value)  # type: ignore[arg-type]
         except ValidationError as error:
             cause = error.errors()[0]
             if cause["type"] == "string_pattern_mismatch":
@@ -65,25 +77,59 @@ def fold(name: str) -> str:
     return re.sub(r"[\s_-]", "", name).casefold()
 
 
+class _CodeDigest:
+    """Worked out when it is read: what a class calls may be defined after it, or defined again."""
+
+    def __get__(self, _: object, owner: type) -> str:
+        from raycl.fingerprint import Fingerprint
+
+        return Fingerprint(owner).digest
+
+
 C = TypeVar("C", bound=Component)
 
 
 class Registry(Mapping[str, type[C]], Generic[C]):
     """The components of one kind. Called with a name, it is the decorator that adds one."""
 
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
+    _all: ClassVar[list["Registry[Any]"]] = []
+
+    def __init__(self, kind: str, base: type[C]) -> None:
+        self.kind, self._base = kind, base
         self._classes: dict[str, type[C]] = {}
+        self._origins: dict[str, str] = {}
+        self._all.append(self)
 
     def __call__(self, name: str) -> Callable[[type[C]], type[C]]:
+        if not isinstance(name, str) or not fold(name):
+            raise InputError(f'give the {self.kind} a name: @raycl.{self.kind}("my-{self.kind}")')
+
         def register(cls: type[C]) -> type[C]:
-            if name in self:
-                raise InputError(f"the {self.kind} name {name!r} is in use")
+            if not (isinstance(cls, type) and issubclass(cls, self._base)):
+                raise InputError(
+                    f"the {self.kind} {name!r} must be a subclass of raycl.{self._base.__name__}"
+                )
+            taken, origin = self.get(name), self._origins.get(fold(name))
+            # A notebook's cell may run again.
+            if taken and (
+                origin != cls.origin() or (taken.__name__ != cls.__name__ and origin != "__main__")
+            ):
+                owner = "raycl" if taken.is_built_in() else f"{taken.__name__} in {origin}"
+                raise InputError(f"the {self.kind} name {name!r} is in use by {owner}. Choose another")
             cls.name = name
-            self._classes[fold(name)] = cls
+            if not cls.is_built_in():
+                cls.revision = _CodeDigest()  # type: ignore[assignment]
+            self._classes[fold(name)], self._origins[fold(name)] = cls, cls.origin()
             return cls
 
         return register
+
+    @classmethod
+    def forget(cls, origin: str) -> None:
+        """Remove what a file has added, of every kind."""
+        for registry in cls._all:
+            for key in [key for key, found in registry._origins.items() if found == origin]:
+                del registry._classes[key], registry._origins[key]
 
     def find(self, name: str) -> type[C]:
         if name not in self:

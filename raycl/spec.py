@@ -61,10 +61,18 @@ class Cell:
     # Settings that differ from the stream's paper. A run with any is labelled reduced.
     departures: tuple[str, ...] = ()
 
+    def __post_init__(self) -> None:  # TEMP
+        from raycl.models.networks import NoNetwork
+        from raycl.models.optimizers import SGD
+
+        if not self.method.trains:
+            vars(self).update(training=Training(), network=NoNetwork(), optimizer=SGD())
+
     @property
     def parts(self) -> dict[str, Component]:
         values = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))
-        return {kind: part for kind, part in values if isinstance(part, Component)}
+        unused = () if self.method.trains else ("training", "network", "optimizer")
+        return {kind: part for kind, part in values if isinstance(part, Component) and kind not in unused}
 
     @cached_property
     def settings(self) -> dict[str, Scalar]:
@@ -73,7 +81,16 @@ class Cell:
         flat: dict[str, Scalar] = {kind: part.name for kind, part in parts.items() if part.name != kind}
         for part in parts.values():
             flat |= part.settings()
-        return flat
+        unused = ("epochs", "replay_batch", "write_after") if self.method.passes_over_memory else ()
+        return {key: value for key, value in flat.items() if key not in unused}
+
+    @property
+    def writes_every_step(self) -> bool:
+        return bool(self.writer and self.writer.every_step and not self.method.passes_over_memory)
+
+    @property
+    def packable(self) -> bool:
+        return self.method.packable and self.network.packable
 
     @cached_property
     def revisions(self) -> dict[str, int | str]:
@@ -86,7 +103,7 @@ class Cell:
     @cached_property
     def first_task_id(self) -> str:
         """Equal for cells whose first task, given the seed, is trained alike."""
-        if self.writer and self.writer.every_step:
+        if self.writes_every_step or self.method.passes_over_memory or self.method.keeps_with_rows:
             return self.id
         fields = (field for part in self.parts.values() for field in dataclasses.fields(part))
         return self._digest(without=self._memory_keys | {f.name for f in fields if f.metadata.get("later")})
@@ -94,7 +111,7 @@ class Cell:
     @cached_property
     def batch_id(self) -> str:
         """Equal for cells that can train as one batch: they differ in indices and real numbers alone."""
-        if not self.method.packable:
+        if not self.packable:
             return self.id
         return self._digest(without=self._memory_keys | {"lr", *self.method.real_settings()})
 

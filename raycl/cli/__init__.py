@@ -1,9 +1,9 @@
 """The command line. Commands import what they need, so that planning loads neither torch nor Ray."""
 
-import logging
+import logging  # noqa: I001
 import sys
 
-from raycl.cli import data, sweeps  # noqa: F401
+from raycl.cli import sweeps, report, search, jobs, check, data  # noqa: F401
 from raycl.cli.app import app
 from raycl.errors import InputError
 

@@ -18,6 +18,7 @@ class Batch:
     head: torch.Tensor | None = None  # (n, classes), true for the classes of the row's own head
     noise: torch.Tensor | None = None  # like x: fresh N(0, I) draws, on the memory rows of a `noisy` method
     target: torch.Tensor | None = None  # whatever `Method.rehearse` puts here
+    kept: torch.Tensor | None = None  # on memory rows: what `Method.keep` gave when they were written
 
     def __len__(self) -> int:
         return self.y.shape[0]

@@ -113,7 +113,7 @@ class Shards:
                 shards = ((number, images[number * SHARD : (number + 1) * SHARD]) for number in missing)
                 for number, values in extract(self.features.weights_file().read_bytes(), shards):
                     with atomic(self._file(number)) as file:
-                        np.savez(file, **{f"{self.folder.name}-{number}": values})
+                        np.savez(file, allow_pickle=False, **{f"{self.folder.name}-{number}": values})
         except OSError as error:
             raise InputError(
                 f"features: cannot write to {self.folder}: {error.strerror}. "

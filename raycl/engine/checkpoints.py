@@ -4,6 +4,7 @@ import contextlib
 import logging
 import pickle
 import time
+import zipfile
 from pathlib import Path
 
 import torch
@@ -22,8 +23,11 @@ class Checkpoints:
 
     def resume(self, run: Run) -> None:
         try:
+            with zipfile.ZipFile(_file(run)) as file:
+                if file.testzip():  # torch writes checksums, but does not read them
+                    return
             checkpoint = torch.load(_file(run), map_location="cpu", weights_only=True)
-        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError):
+        except (OSError, RuntimeError, EOFError, pickle.UnpicklingError, zipfile.BadZipFile):
             return  # there is none, or it is damaged: the run starts over
         run.resume(checkpoint)
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from raycl.data import Batch
+from raycl.engine.contract import shape_error
 from raycl.engine.feed import Feed
 from raycl.engine.folded import FoldedInput, prepared
 from raycl.methods import Method
@@ -33,8 +34,8 @@ def accuracies(run: "Run", tasks: range) -> list[float]:
         hits = []
         for batch in _test_batches(run, index):
             scores = run.cell.method.predict(run.net, batch, run.state)
-            if scores.shape != (len(batch), run.net.classes):
-                raise ValueError(f"predict must give (rows, classes) scores, not {tuple(scores.shape)}")
+            if getattr(scores, "shape", None) != (len(batch), run.net.classes):
+                raise shape_error(run.cell.method, "predict", (len(batch), run.net.classes), scores)
             choice = (
                 scores.argmax(1) if len(among) == run.net.classes else classes[scores[:, classes].argmax(1)]
             )
@@ -48,8 +49,8 @@ def _test_batches(run: "Run", index: int) -> Iterator[Batch]:
     feed, task, method = run.feed, run.tasks[index], run.cell.method
     if not len(task.test):
         raise ValueError(f"task {index} has no rows to score on")
-    only_calls_net = type(method).predict is Method.predict or method.keeps_past
-    if not (run.cell.network.linear_input and only_calls_net and feed.tables.keys() == {"permutations"}):
+    foldable = type(method).predict is Method.predict and getattr(run.net.module, "linear_input", False)
+    if not (foldable and feed.tables.keys() == {"permutations"}):
         yield from (feed.test(index, rows) for rows in _chunks(feed, task.test))
         return
     data, key = feed.data, (task.test.tobytes(), feed.dtype)

@@ -4,7 +4,6 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,11 +12,14 @@ import torch
 from torch import Tensor
 
 from raycl.data import Batch
+from raycl.engine.contract import named, shape_error
 from raycl.engine.evaluation import accuracies, chunk_rows
 from raycl.engine.feed import Feed, Resident
+from raycl.engine.kept import KEPT, moved
 from raycl.engine.schedule import Schedule, schedule
 from raycl.engine.taped import TapedNet
 from raycl.memory import Memory, Offer
+from raycl.memory.base import checked
 from raycl.methods import State, TaskView
 from raycl.seeding import generator
 from raycl.spec import RunSpec
@@ -67,32 +69,37 @@ class Run:
         torch.manual_seed(int(generator(self.spec.seed, purpose, self.tasks[stage].number).integers(2**62)))
 
     def start_task(self) -> Schedule:
+        method, samples = self.cell.method, self._samples(self.stage)
+        if self.stage == 0 and not self.cell.network.is_built_in() and method.trains:
+            self._check_network(samples[:2])
+        if method.passes_over_memory:
+            self._write(self._shuffled(self.stage))
+            samples = self.memory.samples
         self.seed_torch("start", self.stage)
-        self.cell.method.start_task(self.net, self._view(self.stage), self.state)
-        return schedule(self.spec, self.number, self._samples(self.stage), self.memory)
+        method.start_task(self.net, self._view(self.stage), self.state)
+        if method.keeps_with_rows and KEPT not in self.state:
+            slots = min(self.memory.capacity, sum(len(task.train) for task in self.tasks))
+            like = self._keep(samples[:1])
+            self.state[KEPT] = like.new_zeros(slots + 1, *like.shape[1:])
+        self._check_state()
+        return schedule(self.spec, self.number, samples, self.memory)
 
     def end_task(self, steps: Schedule) -> None:
         """Write the memory, tell the method, and test."""
+        method, net = self.cell.method, self.net
         self.steps += steps.steps
-        self.diverged = not bool(
-            self.net.loss_sum.isfinite() & (self.net.weights.abs().max() <= WEIGHT_LIMIT)
-        )
+        self.diverged = not bool(net.loss_sum.isfinite() & (net.weights.abs() <= WEIGHT_LIMIT).all())
         if self.diverged:
             return
         with self.timing("train"):
             self.seed_torch("end", self.stage)
             self.memory = steps.memory
-            writer = self.cell.writer
-            if writer and not writer.every_step:
-                rng = generator(self.spec.seed, "memory", self.number)
-                self.memory = writer.write(self.memory, self._offer(steps.seen), rng)
-                if len(self.memory) > self.memory.capacity:
-                    raise ValueError(
-                        f"{writer.name} kept {len(self.memory)} samples in {self.memory.capacity} slots"
-                    )
-            self.cell.method.end_task(self.net, self._view(self.stage), self.state)
+            if method.replays and not (self.cell.writes_every_step or method.passes_over_memory):
+                self._write(steps.seen)
+            method.end_task(net, self._view(self.stage), self.state)
+            self._check_state()
         with self.timing("test"):
-            known = self.matrix[-1] if self.cell.method.keeps_past and self.matrix else []
+            known = self.matrix[-1] if method.keeps_past and self.matrix else []
             self.matrix.append(known + accuracies(self, range(len(known), self.stages[self.stage].stop)))
 
     @contextmanager
@@ -112,15 +119,19 @@ class Run:
         self.state = {key: t.to(self.feed.data.device, copy=True) for key, t in learned["state"].items()}
 
     def checkpoint(self) -> dict[str, Any]:
-        memory = vars(self.memory) | {"samples": torch.from_numpy(self.memory.samples)}
+        notes = {key: torch.tensor(array) for key, array in self.memory.notes.items()}
+        memory = vars(self.memory) | {"samples": torch.tensor(self.memory.samples), "notes": notes}
         counters = {"matrix": self.matrix, "steps": self.steps, "seconds": dict(self.seconds)}
         return {"learned": self.learned(), "memory": memory, **counters}
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
         for stage in range(len(checkpoint["matrix"])):  # a method may have grown the network
+            self.seed_torch("start", stage)
             self.cell.method.start_task(self.net, self._view(stage), self.state)
         self.adopt(checkpoint["learned"])
-        self.memory = replace(Memory(**checkpoint["memory"]), samples=checkpoint["memory"]["samples"].numpy())
+        memory = checkpoint["memory"]
+        notes = {key: tensor.numpy() for key, tensor in memory["notes"].items()}
+        self.memory = Memory(**memory | {"samples": memory["samples"].numpy(), "notes": notes})
         self.matrix, self.steps = checkpoint["matrix"], checkpoint["steps"]
         self.seconds.update(checkpoint["seconds"])
 
@@ -139,17 +150,40 @@ class Run:
     def _shuffled(self, stage: int) -> np.ndarray:
         return generator(self.spec.seed, "order", self.tasks[stage].number).permutation(self._samples(stage))
 
-    def _offer(self, samples: np.ndarray) -> Offer:
-        def scores(function: Callable[[Batch], Tensor]) -> np.ndarray:
-            batches = self.feed.batches(samples, chunk_rows(self.feed))
-            return torch.cat([function(batch) for batch in batches]).cpu().numpy()
-
-        assert self.cell.replay is not None
-        return Offer(
+    def _write(self, samples: np.ndarray) -> None:
+        writer, replay, before = self.cell.writer, self.cell.replay, self.memory
+        assert writer and replay
+        offer = Offer(
             samples=samples,
             labels=self.feed.labels(samples),
-            classes=self.tasks[self.stage].classes,
-            per_class=self.cell.replay.per_class,
-            features=partial(scores, lambda batch: self.net.features(batch.x)),
-            logits=partial(scores, self.net.logits),
+            classes=self._view(self.stage).classes,
+            per_class=replay.per_class,
+            features=lambda: self._each(samples, lambda batch: self.net.features(batch.x)).cpu().numpy(),
+            logits=lambda: self._each(samples, self.net.logits).cpu().numpy(),
         )
+        written = writer.write(before, offer, generator(self.spec.seed, "memory", self.number))
+        self.memory = checked(named(writer), written, before, offer)
+        if KEPT in self.state:
+            self.state[KEPT] = moved(self.state[KEPT], before.samples, self.memory.samples, self._keep)
+
+    def _keep(self, samples: np.ndarray) -> Tensor:
+        return self._each(samples, lambda batch: self.cell.method.keep(self.net, batch, self.state))
+
+    def _each(self, samples: np.ndarray, function: Callable[[Batch], Tensor]) -> Tensor:
+        return torch.cat([function(batch) for batch in self.feed.batches(samples, chunk_rows(self.feed))])
+
+    def _check_network(self, samples: np.ndarray) -> None:
+        outputs, wanted = (
+            self._each(samples, lambda batch: self.net(batch.x)),
+            (len(samples), self.cell.outputs),
+        )
+        if outputs.shape != wanted:
+            raise shape_error(self.cell.network, "its module", wanted, outputs)
+
+    def _check_state(self) -> None:
+        for key, value in self.state.items():
+            if not isinstance(value, Tensor):
+                raise TypeError(
+                    f"{named(self.cell.method)}: state holds tensors only, but {key!r} is a "
+                    f"{type(value).__name__}. For a copy of the network, keep net.snapshot()"
+                )

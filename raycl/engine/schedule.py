@@ -3,7 +3,7 @@
 Writers, memory sizes and seeds change only these indices, which is why such runs can train as one batch.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 
 import numpy as np
@@ -13,13 +13,10 @@ from raycl.memory.base import put
 from raycl.seeding import generator
 from raycl.spec import RunSpec
 
-
-@dataclass(frozen=True)
-class Segment:
-    """Consecutive steps with batches of one shape."""
-
-    new: np.ndarray  # (steps, new rows)
-    old: np.ndarray  # (steps, memory rows), which may be none
+# Consecutive steps with batches of one shape, as (steps, rows) arrays. "new" and, unless the memory is empty,
+# "old" are samples. For a method that keeps a tensor with each row, "old slots" is where the memory rows are,
+# and "new slots" is where a writer that acts every step puts the new ones, or −1.
+Segment = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -29,42 +26,54 @@ class Schedule:
     memory: Memory  # after the last step; it differs from the one before only if written every step
 
     @property
-    def shape(self) -> tuple[tuple[int, ...], ...]:
-        return tuple((*segment.new.shape, segment.old.shape[1]) for segment in self.segments)
+    def shape(self) -> tuple[object, ...]:
+        return tuple((key, array.shape) for segment in self.segments for key, array in segment.items())
 
     @property
     def steps(self) -> int:
-        return sum(len(segment.new) for segment in self.segments)
+        return sum(len(segment["new"]) for segment in self.segments)
 
 
 def schedule(spec: RunSpec, number: int, samples: np.ndarray, memory: Memory) -> Schedule:
     """The steps of the task with this number."""
-    training, writer, replay = spec.cell.training, spec.cell.writer, spec.cell.replay
+    training, writer, method = spec.cell.training, spec.cell.writer, spec.cell.method
+    if not (method.trains and len(samples)):
+        return Schedule([], samples, memory)
     order = generator(spec.seed, "order", number)
-    epochs = [order.permutation(samples) for _ in range(training.epochs)]
+    epochs = [order.permutation(samples) for _ in range(method.passes_over_memory or training.epochs)]
     size = min(training.batch_size, len(samples))
     new = np.concatenate([_padded(epoch, size) for epoch in epochs])
-    draws, wanted = generator(spec.seed, "replay", number), replay.replay_batch if replay else 0
+    rng = generator(spec.seed, "replay", number)
+    wanted = spec.cell.replay.replay_batch if spec.cell.replay and not method.passes_over_memory else 0
+    wanted = min(wanted, memory.capacity)
 
-    old = np.full((len(new), wanted), -1)
-    step = 0
-    if writer and writer.every_step:
-        slots = _padded(writer.place(memory, len(samples), generator(spec.seed, "memory", number)), size)
-        held = memory.samples
-        for step, placed in enumerate(slots, start=1):
-            drawn = draws.choice(held, min(wanted, len(held)), replace=False)
-            old[step - 1, : len(drawn)] = drawn
-            held = put(held, new[step - 1], placed)
-        memory = replace(memory, samples=held, offered=memory.offered + len(samples))
+    # A step's draws from the memory lie side by side, and −1 pads the rest.
+    old, slots = np.full((2, len(new), method.draws * wanted), -1)
+    placed = np.full_like(new, -1)
+    steps = 0
+    if writer and spec.cell.writes_every_step:
+        places = _padded(writer.place(memory, len(samples), generator(spec.seed, "memory", number)), size)
+        steps, held = len(places), memory.samples
+        for step in range(steps):
+            count = min(wanted, len(held))
+            drawn = np.concatenate([rng.choice(len(held), count, replace=False) for _ in range(method.draws)])
+            slots[step, : len(drawn)], old[step, : len(drawn)] = drawn, held[drawn]
+            held = put(held, new[step], places[step])
+            placed[step] = np.where(held[places[step]] == new[step], places[step], -1)  # a slot's last taker
+        memory = memory.replace(samples=held, offered=memory.offered + len(samples))
     count = min(wanted, len(memory))
-    old[step:, :count] = memory.samples[draw(len(memory), count, len(new) - step, draws)]
+    drawn = np.hstack([draw(len(memory), count, len(new) - steps, rng) for _ in range(method.draws)])
+    slots[steps:, : drawn.shape[1]], old[steps:, : drawn.shape[1]] = drawn, memory.samples[drawn]
 
     segments, start = [], 0
     shapes = zip((new >= 0).sum(1).tolist(), (old >= 0).sum(1).tolist(), strict=True)
     for (rows, old_rows), alike in groupby(shapes):
-        end = start + len(list(alike))
-        segments.append(Segment(new[start:end, :rows], old[start:end, :old_rows]))
-        start = end
+        span = slice(start, start := start + len(list(alike)))
+        segment = {"new": new[span, :rows], "old": old[span, :old_rows]}
+        if method.keeps_with_rows:
+            segment["old slots"] = slots[span, :old_rows]
+            segment["new slots"] = placed[span, : rows if steps else 0]
+        segments.append({key: array for key, array in segment.items() if array.size})
     return Schedule(segments, epochs[-1], memory)
 
 

@@ -7,9 +7,13 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 
+from raycl.engine.contract import LossShapeError
 from raycl.engine.folded import FoldedInput
 from raycl.models import SGD, Net
 from raycl.models.net import Loss
+
+# For each use of a linear layer: the index of its weight, its input, and where its output joins the graph.
+Tape = list[tuple[int, Tensor, GradientEdge]]
 
 
 class TapedNet(Net):
@@ -25,7 +29,7 @@ class TapedNet(Net):
         self._views = self._split(self.weights.detach())
         self._leaves = [view.detach().requires_grad_() for view in self._views]
         self._index = {id(leaf): index for index, leaf in enumerate(self._leaves)}
-        self._tape: list[tuple[int, Tensor, GradientEdge]] | None = None
+        self._tape: Tape | None = None
         self.weights.requires_grad_()  # a loss may use the flat vector too
         self._bind([*self._leaves, *self.statistics])
         for layer in module.modules():
@@ -60,14 +64,15 @@ class TapedNet(Net):
         self, loss: Loss, training: bool, flat: Tensor, views: list[Tensor], alpha: float
     ) -> None:
         """flat += alpha × gradient, where `views` are the parts of `flat`."""
-        self._tape = tape = []
+        tape: Tape = []
+        self._tape = tape
         try:
             with torch.enable_grad(), self._mode(training):
                 value = loss()
         finally:
             self._tape = None
-        if value.dim():
-            raise ValueError(f"a loss must be a single number, but has shape {tuple(value.shape)}")
+        if getattr(value, "shape", None) != ():
+            raise LossShapeError(value)
         self.loss_sum += value
         wanted = [*(edge for _, _, edge in tape), *self._leaves, self.weights]
         found = torch.autograd.grad(value, wanted, allow_unused=True)  # type: ignore[arg-type]

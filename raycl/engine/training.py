@@ -10,6 +10,7 @@ from torch import Tensor
 
 from raycl.data import Batch
 from raycl.engine.feed import Feed
+from raycl.engine.kept import KEPT
 from raycl.engine.run import Run
 from raycl.engine.schedule import Schedule
 from raycl.methods import Method, State
@@ -17,7 +18,7 @@ from raycl.models import Net
 from raycl.seeding import generator
 
 Tensors = dict[str, Tensor]
-# The batches of some steps, as {"new": tensors, "old": tensors}; or of one step.
+# The batches of some steps, as {"new": tensors, "old": tensors, "slots": tensors}; or of one step.
 Batches = dict[str, Tensors]
 
 
@@ -39,11 +40,15 @@ class Learner:
         return {
             name: {key: tensor.unflatten(0, chunk[name].shape) for key, tensor in batch.tensors().items()}
             for name, batch in batches.items()
-        }
+        } | {"slots": {name: chunk[f"{name} slots"] for name in batches if f"{name} slots" in chunk}}
 
     def step(self, batches: Batches) -> None:
-        old = Batch(**batches["old"]) if "old" in batches else None
-        self.method.update(self.net, Batch(**batches["new"]), old, self.state)
+        new, slots = Batch(**batches["new"]), batches["slots"]
+        kept = self.state[KEPT][slots["old"]] if "old" in slots else None
+        old = Batch(**batches["old"], kept=kept) if "old" in batches else None
+        if "new" in slots:
+            self.state[KEPT].index_put_((slots["new"],), self.method.keep(self.net, new, self.state))
+        self.method.update(self.net, new, old, self.state)
 
     def periodic(self) -> None:
         self.method.periodic(self.net, self.state)
@@ -92,14 +97,12 @@ def train(trainer: Trainer, schedules: list[Schedule], advance: Callable[[float]
     first.seed_torch("steps", first.stage)
     period, taken, total = method.period, 0, schedules[0].steps
     for segments in zip(*(schedule.segments for schedule in schedules), strict=True):
-        steps, old_rows = segments[0].old.shape
-        size = max(1, trainer.chunk_rows // (segments[0].new.shape[1] + old_rows))
-        for start in range(0, steps, size):
-            arrays = {"new": np.stack([segment.new[start : start + size] for segment in segments])}
-            if old_rows:
-                arrays["old"] = np.stack([segment.old[start : start + size] for segment in segments])
+        rows = {key: array.shape[1] for key, array in segments[0].items()}
+        size = max(1, trainer.chunk_rows // (rows["new"] + rows.get("old", 0)))
+        for start in range(0, len(segments[0]["new"]), size):
+            arrays = {key: np.stack([each[key][start : start + size] for each in segments]) for key in rows}
             chunk = {key: torch.from_numpy(array).to(feed.data.device) for key, array in arrays.items()}
-            if old_rows and method.noisy:
+            if "old" in rows and method.noisy:
                 chunk["noise"] = _noise(noise, seeds, arrays["old"][0].size, feed)
             for batches in trainer.load(chunk):
                 trainer.step(batches)

@@ -1,8 +1,8 @@
 """The contract of a writer."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import ClassVar
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,9 +18,13 @@ class Memory:
     offered: int = 0  # samples offered so far
     pinned: int = 0  # the first so many samples are kept for good
     claimed: int = 0  # slots that belong to the classes seen so far; a small class leaves some empty
+    notes: Mapping[str, np.ndarray] = field(default_factory=dict)  # whatever else a writer must remember
 
     def __len__(self) -> int:
         return len(self.samples)
+
+    def replace(self, **fields: Any) -> "Memory":
+        return replace(self, **fields)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +58,22 @@ class Writer(Component):
         raise NotImplementedError
 
 
+def checked(name: str, written: Memory, before: Memory, offer: Offer) -> Memory:
+    """What a writer gave, if it kept to the contract."""
+    if not isinstance(written, Memory):
+        raise TypeError(
+            f"{name}: write must return memory.replace(samples=...), not {type(written).__name__}"
+        )
+    samples = np.asarray(written.samples)
+    if len(samples) > before.capacity:
+        raise ValueError(
+            f"{name} kept {len(samples)} samples in {before.capacity} slots: keep at most memory.capacity"
+        )
+    if samples.ndim != 1 or not np.isin(samples, np.concatenate([before.samples, offer.samples])).all():
+        raise ValueError(f"{name} must keep a flat array of values from memory.samples and offer.samples")
+    return written.replace(capacity=before.capacity, samples=samples.astype(np.int64))
+
+
 def put(held: np.ndarray, samples: np.ndarray, slots: np.ndarray) -> np.ndarray:
     """`held` after the samples have taken their slots in turn."""
     samples, slots = samples[slots >= 0][::-1], slots[slots >= 0][::-1]
@@ -64,4 +84,4 @@ def put(held: np.ndarray, samples: np.ndarray, slots: np.ndarray) -> np.ndarray:
     return result
 
 
-writer: Registry[Writer] = Registry("writer")
+writer: Registry[Writer] = Registry("writer", Writer)

@@ -1,4 +1,3 @@
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -30,4 +29,4 @@ class Reservoir(Writer):
 
     def write(self, memory: Memory, offer: Offer, rng: np.random.Generator) -> Memory:
         samples = put(memory.samples, offer.samples, self.place(memory, len(offer.samples), rng))
-        return replace(memory, samples=samples, offered=memory.offered + len(offer.samples))
+        return memory.replace(samples=samples, offered=memory.offered + len(offer.samples))

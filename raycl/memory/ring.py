@@ -1,4 +1,3 @@
-from dataclasses import replace
 from typing import ClassVar
 
 import numpy as np
@@ -29,8 +28,7 @@ class Ring(Writer):
         claimed = memory.claimed + offer.per_class * len(offer.classes)
         spare = memory.capacity - claimed if self.fills_spare_slots else 0
         filler = rng.permutation(np.delete(offer.samples, best))[:spare]
-        return replace(
-            memory,
+        return memory.replace(
             samples=np.concatenate([pinned, filler]),
             offered=memory.offered + len(offer.samples),
             pinned=len(pinned),

@@ -34,11 +34,13 @@ class Method(Component):
     """A method is written for one run, and never sees the device, the pack or Ray.
 
     So that the engine can batch many runs and replay their steps as a graph, no shape or Python branch in
-    `rehearse`, `loss`, `update` or `periodic` depends on a tensor's value or on a float setting: in a batch,
-    those settings are tensors. A method that cannot keep to that sets `packable = False`.
+    `rehearse`, `keep`, `loss`, `update` or `periodic` depends on a tensor's value or on a float setting: in a
+    batch, those are tensors. A method that cannot keep to that sets `packable = False`.
     """
 
     replays: ClassVar[bool] = False  # it has a memory, and so a writer
+    draws: ClassVar[int] = 1  # independent memory batches a step; `old` has them one after another
+    trains: ClassVar[bool] = True  # if not, it has no network and no steps, only `end_task` and `predict`
     noisy: ClassVar[bool] = False  # memory rows come with `noise`
     reconstructs: ClassVar[bool] = False  # the network outputs its input, then the classes
     joint: ClassVar[bool] = False  # all tasks are shuffled into one, and tested once
@@ -56,6 +58,19 @@ class Method(Component):
         It runs for many steps at once, so it may use a snapshot but not the weights being trained.
         """
         return old
+
+    def keep(self, net: Net, batch: Batch, state: State) -> torch.Tensor:
+        """An (n, …) tensor to store with rows as they enter the memory. It comes back as `old.kept`."""
+        raise NotImplementedError
+
+    @property
+    def keeps_with_rows(self) -> bool:
+        return self.replays and type(self).keep is not Method.keep
+
+    @property
+    def passes_over_memory(self) -> int:
+        """If not 0, the memory is written first, and a task's steps are so many passes over it alone."""
+        return 0
 
     def loss(self, net: Net, new: Batch, old: Batch | None, state: State) -> torch.Tensor:
         """The loss of one step. `old` is None while the memory is empty. It must change nothing."""
@@ -82,7 +97,7 @@ class Method(Component):
 
     def workload(self, new: int, old: int, task: int) -> tuple[int, float]:
         """For the planner: the gradients that a step of a task takes, and the rows that they cover in all."""
-        return 1, new + old
+        return 1, new + self.draws * old
 
     def real_settings(self) -> dict[str, float]:
         """The settings that may differ within a batch of runs."""
@@ -97,4 +112,4 @@ def replay_mean(losses: torch.Tensor, new: int, copies: int) -> torch.Tensor:
     return losses @ weights / (new + copies * (len(losses) - new))
 
 
-method: Registry[Method] = Registry("method")
+method: Registry[Method] = Registry("method", Method)

@@ -12,6 +12,9 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": torch.relu_, "mish
 
 
 class Perceptron(nn.Module):
+    # Inputs go to nn.Linear layers and nowhere else, so testing can fold a permutation into their weights.
+    linear_input = True
+
     def __init__(self, widths: list[int], activation: str, init: str, rng: np.random.Generator) -> None:
         super().__init__()
         self.layers = nn.ModuleList(filled(nn.Linear(*pair), init, rng) for pair in pairwise(widths))

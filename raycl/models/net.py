@@ -56,7 +56,9 @@ class Net:
         self._order = [*trained, *others]
         self._shapes = [tensor.shape for tensor in trained.values()]
         self._sizes = [tensor.numel() for tensor in trained.values()]
-        self.weights = torch.cat([tensor.detach().flatten() for tensor in trained.values()])
+        self.weights = torch.cat(
+            [self.loss_sum.new_empty(0), *(t.detach().flatten() for t in trained.values())]
+        )
         self.statistics = [tensor.detach() for tensor in others.values()]
         self.moments = self.optimizer.moments(self.weights)
         self._bind([*self._split(self.weights), *self.statistics])
@@ -110,7 +112,8 @@ class Net:
         return {"weights": self.weights, "loss_sum": self.loss_sum, **self.moments, **statistics}
 
     def _split(self, flat: torch.Tensor) -> list[torch.Tensor]:
-        return [part.view(shape) for part, shape in zip(flat.split(self._sizes), self._shapes, strict=True)]
+        parts = flat.split_with_sizes(self._sizes) if self._sizes else ()
+        return [part.view(shape) for part, shape in zip(parts, self._shapes, strict=True)]
 
     def _bind(self, tensors: Sequence[torch.Tensor]) -> None:
         self._tensors = tensors

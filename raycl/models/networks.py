@@ -15,8 +15,7 @@ from raycl.lazy import torch
 class Network(Component):
     # Inputs are (n, width) rows, not (n, channels, height, width) images.
     flat: ClassVar[bool] = False
-    # Inputs go to nn.Linear layers and nowhere else, so testing can fold a permutation into their weights.
-    linear_input: ClassVar[bool] = False
+    packable: ClassVar[bool] = True  # not if it draws random numbers, as dropout does
 
     def build(self, shape: tuple[int, ...], outputs: int, rng: np.random.Generator) -> torch.nn.Module:
         """A new module for rows of a shape, (height, width, channels) or (width,), ending in an nn.Linear."""
@@ -27,7 +26,19 @@ class Network(Component):
         return 10**6, 10**7
 
 
-network: Registry[Network] = Registry("network")
+class NoNetwork(Network):
+    """For a method that trains nothing."""
+
+    flat = True
+
+    def build(self, shape: tuple[int, ...], outputs: int, rng: np.random.Generator) -> torch.nn.Module:
+        return torch.nn.Module()
+
+    def size(self, shape: tuple[int, ...], outputs: int) -> tuple[int, int]:
+        return 0, math.prod(shape) * outputs
+
+
+network: Registry[Network] = Registry("network", Network)
 
 
 @network("mlp")
@@ -35,7 +46,6 @@ class MLP(Network):
     """A multilayer perceptron."""
 
     flat = True
-    linear_input = True
 
     hidden: str = setting(
         default="256x256",

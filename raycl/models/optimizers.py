@@ -21,7 +21,7 @@ class Optimizer(Component):
         raise NotImplementedError
 
 
-optimizer: Registry[Optimizer] = Registry("optimizer")
+optimizer: Registry[Optimizer] = Registry("optimizer", Optimizer)
 
 
 @optimizer("sgd")

@@ -62,6 +62,7 @@ class Progressive(nn.Module):
     def __init__(self, columns: list[Column]) -> None:
         super().__init__()
         self.columns = nn.ModuleList(columns)
+        self.linear_input = isinstance(columns[0].own, Perceptron)
 
     def forward(self, x: Tensor, column: int = -1) -> Tensor:
         """The logits of a task's column, by default the latest."""

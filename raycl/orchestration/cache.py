@@ -5,10 +5,9 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import ray
-from ray.actor import ActorHandle
 from ray.exceptions import ObjectLostError, RayActorError, RayTaskError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
@@ -63,7 +62,7 @@ class CacheAddress:
     def here(cls) -> "CacheAddress":
         return cls(ray.get_runtime_context().get_node_id(), str(home()))
 
-    def actor(self) -> ActorHandle:
+    def actor(self) -> Any:
         """One that this call starts lives as long as the handle."""
         # It takes no CPU, or it could wait for ever behind the trials that wait for it.
         return (
@@ -87,13 +86,13 @@ class CacheAddress:
     def extract(self, shards: Shards, gpu: bool, tick: Callable[[], None]) -> None:
         """Wait until the features are on disk. This comes before any trial, since it needs their CPUs."""
 
-        def wait_for(actor: ActorHandle) -> None:
+        def wait_for(actor: Any) -> None:
             while not ray.get(actor.fill.remote(shards, gpu)):
                 tick()
 
         self._asking(wait_for)
 
-    def _asking(self, ask: Callable[[ActorHandle], T], attempts: int = ATTEMPTS) -> T:
+    def _asking(self, ask: Callable[[Any], T], attempts: int = ATTEMPTS) -> T:
         """What a dead cache had put is lost, and a cache dies with the sweep that started it: ask again."""
         try:
             return ask(self.actor())

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, get_args, get_origin, get_type_hints
 
 from raycl.component import Component, Scalar
+from raycl.grouping import groups
 from raycl.spec import Replay, Training
 from raycl.streams import Stream
 from raycl.sweep.document import shipped
@@ -33,8 +34,9 @@ def listing() -> str:
             ]
             if defaults := getattr(cls, "defaults", None):
                 lines.append(f"      sets {_pairs(defaults)}")
-            for method, defaults in getattr(cls, "method_defaults", {}).items():
-                lines.append(f"      sets {_pairs(defaults)} for {method}")
+            by_method = getattr(cls, "method_defaults", {})
+            for alike in groups(by_method.items(), lambda item: _pairs(item[1])):
+                lines.append(f"      sets {_pairs(alike[0][1])} for {', '.join(name for name, _ in alike)}")
     return "\n".join(lines)
 
 

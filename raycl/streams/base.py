@@ -106,4 +106,4 @@ def split_classes(classes: range, per_task: int, shuffle_seed: int | None = None
     return [Task(tuple(sorted(order[i : i + per_task]))) for i in range(0, len(order), per_task)]
 
 
-stream: Registry[Stream] = Registry("stream")
+stream: Registry[Stream] = Registry("stream", Stream)

@@ -1,11 +1,11 @@
 """The streams of Combined Replay: class-incremental, one head, Adam, a reservoir written after each task."""
 
-from raycl.component import setting
+from raycl.component import Settings, setting
 from raycl.data import Source
 from raycl.streams.base import Stream, Task, split_classes, stream
 
 VARIED = frozenset({"buffer_size", "per_class", "noise", "reinjections"})
-PROTOCOL = {
+PROTOCOL: Settings = {
     "optimizer": "adam",
     "activation": "mish",
     "init": "glorot",
@@ -14,7 +14,7 @@ PROTOCOL = {
     "reinjections": 4,
 }
 # The classifiers' epochs and rate. The auto-hetero networks take far longer to learn features.
-ON_FEATURES = {**PROTOCOL, "features": "resnet50", "hidden": "1000x1000", "epochs": 2, "lr": 1e-3}
+ON_FEATURES: Settings = {**PROTOCOL, "features": "resnet50", "hidden": "1000x1000", "epochs": 2, "lr": 1e-3}
 AUTO_HETERO = {name: {"epochs": 30, "lr": 1e-4} for name in ("combined-replay", "ahb", "ahbn")}
 
 

@@ -2,14 +2,20 @@
 
 from typing import Literal
 
-from raycl.component import setting
+from raycl.component import Settings, setting
 from raycl.data import Source
 from raycl.seeding import generator
 from raycl.streams.base import Stream, Task, split_classes, stream
 
-FIRST_TRY = {"hidden": "256x256", "init": "glorot", "lr": 0.03, "writer": "reservoir", "buffer_size": 200}
+FIRST_TRY: Settings = {
+    "hidden": "256x256",
+    "init": "glorot",
+    "lr": 0.03,
+    "writer": "reservoir",
+    "buffer_size": 200,
+}
 # The cross-entropy of these is a mean over hundreds of outputs, so plain SGD barely moves them.
-SIGMOID = {"optimizer": "adam", "lr": 1e-3}
+SIGMOID: Settings = {"optimizer": "adam", "lr": 1e-3}
 SIGMOID_METHODS = dict.fromkeys(("combined-replay", "ahb", "ahbn", "icarl-fc"), SIGMOID)
 
 

@@ -1,14 +1,14 @@
 """The streams of Prioritized Experience Replay: one pass, plain SGD, batches of 10 new and 10 old rows."""
 
-from raycl.component import setting
+from raycl.component import Settings, setting
 from raycl.data import Source
 from raycl.streams.base import Stream, Task, split_classes, stream
 from raycl.streams.general import SIGMOID_METHODS, permuted_tasks
 
 # The paper varies the memory, and chooses rates and strengths on the tuning tasks.
 VARIED = frozenset({"writer", "buffer_size", "per_class", "lr", "strength", "phase"})
-MEMORY = {"writer": "ring", "per_class": 1}
-RESNET = {"network": "resnet18", "lr": 0.03, **MEMORY, "speed": 5, "fisher_every": 50}
+MEMORY: Settings = {"writer": "ring", "per_class": 1}
+RESNET: Settings = {"network": "resnet18", "lr": 0.03, **MEMORY, "speed": 5, "fisher_every": 50}
 
 
 @stream("permuted-mnist")

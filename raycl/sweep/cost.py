@@ -37,7 +37,10 @@ def cost(cell: Cell) -> Cost:
     tasks, test_rows = [], 0.0
     for index, classes in enumerate(task_sizes(stream, source)):
         rows = min(classes * train_a_class, stream.train_rows or math.inf)
-        steps = training.epochs * math.ceil(rows / training.batch_size)
+        steps = method.trains * training.epochs * math.ceil(rows / training.batch_size)
+        if cell.replay and method.passes_over_memory:
+            held, replayed = min(cell.replay.buffer_size, rows * (index + 1)), 0
+            steps = method.passes_over_memory * math.ceil(held / training.batch_size)
         gradients, covered = method.workload(
             min(training.batch_size, math.ceil(rows)), replayed if index else 0, index
         )

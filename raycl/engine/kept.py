@@ -1,0 +1,25 @@
+"""The tensor that a method keeps with each memory row, such as DER++'s logits.
+
+It is a table in the method's state, with a row for each slot and a last one for what is not kept.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+KEPT = "kept with memory rows"
+
+
+def moved(
+    table: Tensor, before: np.ndarray, after: np.ndarray, keep: Callable[[np.ndarray], Tensor]
+) -> Tensor:
+    """The table for a memory that held some samples and now holds others. `keep` serves the newcomers."""
+    slots = {sample: slot for slot, sample in enumerate(before.tolist())}
+    origins = np.array([slots.get(sample, -1) for sample in after.tolist()], np.int64)
+    result = torch.zeros_like(table)
+    result[: len(after)] = table[origins]
+    if (origins < 0).any():
+        result[np.flatnonzero(origins < 0)] = keep(after[origins < 0])
+    return result
