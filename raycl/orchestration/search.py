@@ -39,7 +39,7 @@ class Searcher(Runner):
                 self.run(specs, f"{searches[0].sweep.name}, {steps[0].title}")
                 rows |= self._rows()
                 if any(spec.id not in rows for spec in specs):
-                    raise StoreError(f"--store: cannot write to {self.store.name}, so the search stops here")
+                    raise StoreError(f"--store: runs that were written to {self.store.name} are gone")
         for history in histories:
             history.write()
         return halvings, Plan(list(asked.values()), rows, [])

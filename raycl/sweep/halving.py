@@ -7,6 +7,7 @@ choice follows from the rows of runs that it has asked for, so a search that sta
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from statistics import fmean
 from typing import NamedTuple
 
@@ -56,7 +57,7 @@ class Halving:
             cells = self.best, self.search.entry.cell
             yield Step("test", [RunSpec(cell, seed) for cell in cells for seed in self.search.fresh_seeds])
 
-    @property
+    @cached_property
     def best(self) -> Cell:
         """The winner, on the test set."""
         assert self.winner

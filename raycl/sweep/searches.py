@@ -6,14 +6,16 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from raycl.component import Scalar
 from raycl.errors import InputError
 from raycl.grouping import groups
 from raycl.spec import Cell, RunSpec, digest
 from raycl.sweep import document
 from raycl.sweep.document import SweepLike, Value
-from raycl.sweep.expand import Entry, Selection, Sweep, load
-from raycl.sweep.resolve import SIZE_KEYS, stacked
-from raycl.sweep.space import Point, Range, Space, parse_space, whole
+from raycl.sweep.expand import TOP_KEYS, Entry, Sweep, load
+from raycl.sweep.layers import SIZE_KEYS, stacked
+from raycl.sweep.selection import Selection
+from raycl.sweep.space import Choice, Point, Range, Space, parse_space, whole
 
 MAX_SAMPLES = 2000
 MAX_SEARCHES = 32
@@ -67,11 +69,20 @@ class Search:
 
     def default(self) -> Candidate | None:
         """The defaults as a candidate, if they lie in the space."""
-        cell = self.entry.cell
-        found = [d.find(cell, key) if key in cell.settings else d.probes for key, d in self.space.items()]
-        if not all(found):
-            return None
-        return self.candidate({key: values[0] for key, values in zip(self.space, found, strict=True)})
+        point = {}
+        for key, dimension in self.space.items():
+            own = dimension.within(self.entry.cell.settings.get(key)) if isinstance(dimension, Range) else []
+            same = [value for value in (*own, *dimension.probes) if self._is_default({key: value})]
+            if not same:
+                return None
+            point[key] = same[0]
+        return self.candidate(point)
+
+    def _is_default(self, point: Point) -> bool:
+        try:
+            return self.on_test(point).id == self.entry.cell.id
+        except InputError:
+            return False
 
 
 def load_searches(source: SweepLike, selection: Selection) -> list[Search]:
@@ -82,7 +93,7 @@ def load_searches(source: SweepLike, selection: Selection) -> list[Search]:
             f"{sweep.file.name if sweep.file else 'the sweep'} has no search block. "
             "Add one, such as search: {space: {lr: {loguniform: [0.001, 1]}}}"
         )
-    if not any(key.value.strip().lower() == "seeds" for key, _ in document.read(source).node.value):
+    if "seeds" not in document.read(source).mapping("the sweep", TOP_KEYS):
         sweep = dataclasses.replace(sweep, seeds=range(SEEDS))
     block = node.mapping("search", {"space", *COUNTS})
     if "space" not in block:
@@ -128,11 +139,17 @@ def _narrowed(search: Search) -> Search:
         settings = search.candidate(point).cell.settings
         for key in space.keys() & settings.keys():
             used.add(key)
-            dimension, kind = space[key], type(settings[key])
-            if isinstance(dimension, Range) and kind not in (float, dimension.step and int):
-                hint = "whole numbers. Use int or logint" if kind is int else "no range. Use choice"
-                raise InputError(f"{dimension.origin}: {key}: this setting takes {hint}")
+            _check_kind(key, space[key], settings[key])
     return dataclasses.replace(search, space={key: space[key] for key in space if key in used})
+
+
+def _check_kind(key: str, dimension: Range | Choice, example: Scalar) -> None:
+    if isinstance(dimension, Choice) or isinstance(example, float):
+        return
+    if type(example) is not int:
+        raise InputError(f"{dimension.origin}: {key}: this setting takes no range. Use choice")
+    if not dimension.step:
+        raise InputError(f"{dimension.origin}: {key}: this setting takes whole numbers. Use int or logint")
 
 
 def _edges(space: Space) -> Iterator[Point]:

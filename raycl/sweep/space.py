@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 import yaml
 
 from raycl.component import Scalar
-from raycl.spec import Cell
 from raycl.sweep.document import Node, Value
-from raycl.sweep.resolve import known_keys, matches
+from raycl.sweep.layers import known_keys
 
 KINDS = ("uniform", "loguniform", "int", "logint", "choice")
 MAX_CHOICES = 50
@@ -40,9 +39,8 @@ class Range:
         digits = 3 + max(0, math.floor(math.log10(narrowness)))
         return min(max(float(f"{value:.{digits}g}"), self.low), self.high)
 
-    def find(self, cell: Cell, key: str) -> list[Scalar]:
-        """The cell's own value, if it is in the range."""
-        value = cell.settings[key]
+    def within(self, value: Scalar) -> list[Scalar]:
+        """The value, if it is one of the range's."""
         if not isinstance(value, int | float) or not self.low <= value <= self.high:
             return []
         if not self.step:
@@ -56,10 +54,6 @@ class Choice:
 
     probes: list[Scalar]
     origin: str = field(repr=False)
-
-    def find(self, cell: Cell, key: str) -> list[Scalar]:
-        """The cell's own value, if it is one of the choices."""
-        return [value for value in self.probes if matches(cell, key, str(value))]
 
 
 Space = dict[str, Range | Choice]

@@ -36,6 +36,8 @@ def _block(halving: Halving, folder: Path) -> dict[str, Scalar]:
     assert halving.winner
     cell, given = halving.best, halving.search.layer(halving.winner.candidate.point)
     block = {key: cell.settings[key] for key in ("stream", "method", *given) if key in cell.settings}
+    if "features" in given:  # null, which turns a stream's features off, is not among a cell's settings
+        block["features"] = cell.stream.features
     if "dataset" in given:
         block["dataset"] = _dataset(cell.stream.dataset, given["dataset"], folder)
     if cell.source.features and cell.source.features.file:
