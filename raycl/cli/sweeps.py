@@ -1,13 +1,16 @@
 """The commands that take a sweep."""
 
 import sys
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Option
 
 from raycl.cli.app import Address, Device, Seeds, Set, StoreUri, SweepName, Where, app, selection
 from raycl.files import DEFAULT_STORE
+
+if TYPE_CHECKING:
+    from raycl.sweep import Selection
 
 
 @app.command()
@@ -26,12 +29,28 @@ def run(
     """Run what the store lacks of a sweep, then print its table."""
     if dry_run:
         return status(sweep, store, seeds, where, overrides)
+    from raycl.sweep import Selection
+
+    summary, failures = completed(
+        sweep, Selection(**selection(seeds, where, overrides)), store, address, device
+    )
+    print(summary)
+    if failures:
+        print(*failures, sep="\n", file=sys.stderr)
+        raise typer.Exit(1)
+    return None
+
+
+def completed(
+    sweep: str, chosen: "Selection", store: str, address: str | None, device: str
+) -> tuple[str, list[str]]:
+    """Run a sweep, and return its table and its failures."""
     from raycl.orchestration import Runner
     from raycl.report import cells, results, text
     from raycl.store import Store
-    from raycl.sweep import Selection, load
+    from raycl.sweep import load
 
-    loaded = load(sweep, Selection(**selection(seeds, where, overrides)))
+    loaded = load(sweep, chosen)
     try:
         with Runner(Store(store), address, device, show_progress=True) as runner:
             runner.complete(loaded)
@@ -40,13 +59,9 @@ def run(
             "Interrupted. Finished runs are stored, and the same command goes on from there.", file=sys.stderr
         )
         raise
-    stored = runner.store.table()
+    stored = runner.store.table().drop_columns("accuracy_matrix")
     plan = results.plan(loaded, stored)
-    print(text.summary(cells.cells(plan, stored)))
-    if failures := text.failures(plan):
-        print(*failures, sep="\n", file=sys.stderr)
-        raise typer.Exit(1)
-    return None
+    return text.summary(cells.cells(plan, stored)), text.failures(plan)
 
 
 @app.command()

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import Protocol
 
@@ -17,11 +18,16 @@ from raycl.record import Row
 from raycl.report import progress, results
 from raycl.spec import RunSpec
 from raycl.store import Store, StoreError
+from raycl.store.location import in_job
+from raycl.store.outbox import Outbox
 from raycl.sweep import Plan, Sweep
 from raycl.sweep.cost import cost
 
 DEVICES = ("auto", "cpu", "cuda")
 NO_RAY = "none"  # as an address: run in this process
+KEPT_IN = "Results are kept in "  # starts the line of a job's log that tells `raycl job fetch` where to look
+
+_log = logging.getLogger("raycl")
 
 Advance = Callable[[Mapping[str, float]], None]
 
@@ -40,14 +46,32 @@ class Runner(ExitStack):
             raise InputError(f"--device: unknown device {device!r}. {suggest(device, DEVICES)}")
         self.store, self.address, self.device, self.show_progress = store, address, device, show_progress
         self._store_is_open = False
-        self._unsaved: list[Row] = []
+        self._outbox = Outbox(store)
+        self._outbox.flush(patience=0)  # what an earlier sweep had to hold back
+        if in_job():
+            _log.warning("%s%s", KEPT_IN, store.uri)
 
     def complete(self, sweep: Sweep) -> None:
-        """Run all that the store lacks of a sweep. Its tuning runs decide which other runs there are."""
-        tried: set[str] = set()
-        while specs := [spec for spec in self.plan(sweep).to_run if spec.id not in tried]:
+        """Run all that the store lacks of a sweep. Its tuning runs decide which other runs there are.
+
+        A run that fails is tried once a call. One whose row is lost from the store meanwhile is run again.
+        """
+        tries: Counter[str] = Counter()
+        while True:
+            plan = self.plan(sweep)
+            specs = [spec for spec in plan.to_run if tries[spec.id] < (1 if spec.id in plan.rows else 2)]
+            if not specs:
+                break
             self.run(specs, sweep.name)
-            tried |= {spec.id for spec in specs}
+            tries.update(spec.id for spec in specs)
+        if lost := plan.having("missing"):
+            raise StoreError(
+                f"--store: {len(lost):,} runs were written to {self.store.name} twice, and are gone"
+            )
+        if not self._store_is_open and self.store.untidy:
+            with suppress(StoreError):  # a finished sweep can be shown from a store that is read-only
+                self.store.prepare()
+                self.store.compact()
 
     def plan(self, sweep: Sweep) -> Plan:
         return results.plan(sweep, self.store.table())
@@ -57,17 +81,18 @@ class Runner(ExitStack):
         lacking = data.checked(spec.cell.source for spec in specs)
         if not self._store_is_open:
             self.store.prepare()
-            self.callback(self._close_store)
+            self.push(self._close_store)
             self._store_is_open = True
         data.extract(lacking, backend.extract, self.show_progress)
         costs = {spec.id: cost(spec.cell).total for spec in specs}
         with progress.meter(title, "runs", costs, self.show_progress) as meter:
 
             def finished(row: Row) -> None:
-                self._save(row)
+                self._outbox.put(row)
                 meter.finish(row["run_id"])
 
             backend.run(specs, finished, meter.advance)
+        self._outbox.flush()
 
     def prepare(self, source: Source) -> None:
         """Have a source's data and features on this machine's disk."""
@@ -82,20 +107,14 @@ class Runner(ExitStack):
 
         return self.enter_context(Tuned(self.address, self.device))
 
-    def _save(self, row: Row) -> None:
-        """While the store cannot be written, rows wait here and the sweep goes on."""
-        self._unsaved.append(row)
+    def _close_store(self, stopped_by: type[BaseException] | None, *_: object) -> None:
+        """A sweep that is being stopped may have only seconds, and what stopped it is the error to show."""
         try:
-            self.store.add(self._unsaved)
-            self._unsaved.clear()
+            if stopped_by is not StoreError:
+                self._outbox.flush(patience=0)
+                self.store.compact()
         except StoreError as error:
-            if len(self._unsaved) == 1:
-                logging.getLogger("raycl").warning("%s. Results are held until it can be.", error)
-
-    def _close_store(self) -> None:
-        if self._unsaved:
-            self.store.add(self._unsaved)
-        self.store.compact()
+            _log.warning("%s", error)
 
 
 class InProcess:

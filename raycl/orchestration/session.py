@@ -1,20 +1,28 @@
 """Starting a private Ray, or joining one."""
 
+import json
 import logging
 import os
+import secrets
+import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, utils
 from ray._private.accelerators.nvidia_gpu import NvidiaGPUAcceleratorManager
 from ray._private.node import Node
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+from ray.exceptions import AuthenticationError
 
+import raycl
 from raycl.errors import InputError
 from raycl.orchestration.runner import local_gpus
-
-QUIET = {"logging_level": logging.ERROR, "log_to_driver": False}
+from raycl.store.location import public
 
 # Read by the processes that Ray starts.
 EMBEDDED_ENVIRONMENT = {
@@ -22,14 +30,26 @@ EMBEDDED_ENVIRONMENT = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
 }
+# Ray has no switch for its probe of cloud metadata addresses. The probe and the usage report both live in the
+# API server, which starts even with `include_dashboard=False`. The two monitors only cost time.
+NOT_STARTED: dict[str, Any] = dict.fromkeys(
+    ("start_api_server", "start_monitor", "start_log_monitor"), lambda *_, **__: None
+)
+TOKEN_HELP = (
+    "Put the cluster's token (`ray get-auth-token` on its head) in ~/.ray/auth_token or RAY_AUTH_TOKEN. "
+    "If the cluster has none, set RAY_AUTH_MODE=disabled"
+)
+CONNECT_SECONDS = 5
 
 
 def cluster_address(address: str | None) -> str | None:
     """The running Ray to use, if any. A job's driver is told of its cluster by RAY_ADDRESS."""
+    origin = "--address" if address else "RAY_ADDRESS"
     address = address or os.environ.get("RAY_ADDRESS")
     if address and "://" in address:
         raise InputError(
-            f"--address: expected HOST:PORT of a cluster that this machine is part of, or auto, not {address}"
+            f"{origin}: expected auto, or HOST:PORT of a cluster that this machine is part of, not "
+            f"{public(address)}. From outside a cluster, use `raycl submit`"
         )
     return None if address == "local" else address
 
@@ -43,30 +63,62 @@ def embedded_gpus(device: str) -> int:
 
 @contextmanager
 def embedded(gpus: int) -> Iterator[None]:
-    """A Ray of our own that listens on loopback and calls nothing outside.
-
-    Ray has no switch for its probe of cloud metadata addresses. The probe and the usage report both live in
-    the dashboard's process, which starts even with `include_dashboard=False`; so that process is not started.
-    """
-    with (
-        patch.dict(os.environ, EMBEDDED_ENVIRONMENT),
-        patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # read from the environment on import
-        patch.object(Node, "start_api_server", lambda self, **_: None),
-    ):
-        ray.init(address="local", num_gpus=gpus, include_dashboard=False, **QUIET)
-    try:
+    """A Ray of our own that listens on loopback, calls nothing outside, and has a token that dies with it."""
+    tokens = AuthenticationTokenLoader.instance()
+    with ExitStack() as session:
+        session.callback(tokens.reset_cache)
+        session.callback(ray.shutdown)
+        with (
+            patch.dict(os.environ, EMBEDDED_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32)),
+            patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # read from the environment on import
+            patch.multiple(Node, **NOT_STARTED),
+        ):
+            tokens.reset_cache()
+            _init(address="local", num_gpus=gpus, include_dashboard=False)
         yield
-    finally:
-        ray.shutdown()
 
 
 @contextmanager
 def joined(address: str) -> Iterator[None]:
+    if address != "auto":
+        _knock(address)
     try:
-        ray.init(address=address, **QUIET)
-    except (ConnectionError, ValueError) as error:
-        raise InputError(f"--address: cannot join a Ray cluster at {address}: {error}") from None
-    try:
+        try:
+            with patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 3):  # Ray's 20 take minutes
+                _init(address=address, runtime_env=_own_code())
+        except AuthenticationError:
+            raise InputError(
+                f"--address: the token for {address} is missing or wrong. {TOKEN_HELP}"
+            ) from None
+        except (ConnectionError, RuntimeError, ValueError) as error:
+            cause = " ".join(str(error.__cause__ or error).split())
+            hint = "From outside a cluster, use `raycl submit`" if "Version mismatch" not in cause else ""
+            raise InputError(f"--address: cannot join a Ray cluster at {address}: {cause} {hint}") from None
         yield
     finally:
         ray.shutdown()
+
+
+def _init(**options: Any) -> None:
+    # Ray logs its driver's command line, where a store's URI may hold keys.
+    with patch.object(utils, "get_entrypoint_name", lambda: "raycl"):
+        ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+
+
+def _knock(address: str) -> None:
+    """Ray tries a dead address for minutes."""
+    try:
+        place = urlsplit(f"//{address}")
+        if not (place.hostname and place.port):
+            raise ValueError("expected HOST:PORT, auto, or none")
+        socket.create_connection((place.hostname, place.port), CONNECT_SECONDS).close()
+    except (OSError, ValueError) as error:
+        raise InputError(f"--address: no Ray cluster answers at {address}: {error}") from None
+
+
+def _own_code() -> dict[str, list[str]] | None:
+    """Run ids describe the driver's raycl, so that is the one that workers run. A job may have sent it."""
+    package = Path(raycl.__file__).parent
+    job = json.loads(os.environ.get("RAY_JOB_CONFIG_JSON_ENV_VAR", "{}")).get("runtime_env", {})
+    sent = "py_modules" in job or ("working_dir" in job and package.parent == Path.cwd())
+    return None if sent else {"py_modules": [str(package)]}

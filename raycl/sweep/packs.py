@@ -13,6 +13,22 @@ MAX_SECONDS = 15 * 60  # what a lost node should cost at most, where runs allow
 PACKS_A_CORE = 8  # small packs, longest first, end together though the estimates are rough
 WORTH_SHARING = 0.1  # runs stay together if their common first task is this share of a run
 MAX_BATCH = 128  # runs in a GPU's pack; the engine halves a batch that does not fit
+CORES_A_GPU = 50  # an assumption, not a measurement: the cores whose work one GPU does
+
+
+def divided(specs: Sequence[RunSpec], gpus: int, cores: int) -> tuple[Pack, Pack]:
+    """The runs for some GPUs, and the short ones that cores elsewhere can finish in the same time."""
+    if not gpus:
+        return [], list(specs)
+    span = total_seconds(specs) / (cores + gpus * CORES_A_GPU)
+    room, short = cores * span, set()
+    for spec in sorted(specs, key=lambda spec: cost(spec.cell).total):
+        seconds = cost(spec.cell).total
+        if seconds > min(span, room):
+            break
+        room -= seconds
+        short.add(spec.id)
+    return [spec for spec in specs if spec.id not in short], [spec for spec in specs if spec.id in short]
 
 
 def cpu_packs(specs: Sequence[RunSpec], cores: int) -> list[Pack]:
