@@ -47,6 +47,11 @@ def split_named(name: str) -> str | None:
     return next((split for word in words for split, names in _SPLITS.items() if word in names), None)
 
 
+def split_of(file: File) -> str | None:
+    """The split in a file's name, or else in its nearest folder's."""
+    return next(filter(None, map(split_named, reversed(file.parts))), None)
+
+
 def images_among(files: Sequence[File]) -> list[File]:
     """The images that are in a subfolder, below any folder that wraps them all, as unzipping leaves."""
     images = [file for file in files if len(file.parts) > 1 and _IMAGE.search(file.parts[-1])]

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from raycl.data.arrays import MAX_BYTES, Raw, past_the_limit
-from raycl.data.folders import File, split_named
+from raycl.data.folders import File, split_named, split_of
 from raycl.data.images import Picture, read_images
 from raycl.errors import InputError
 
@@ -67,7 +67,7 @@ def _name(file: File) -> str:
 
 def _by_split(files: Sequence[File]) -> dict[str, list[File]]:
     """By the split in each file's name or folder. If none has one, or there is one file, all are training."""
-    named = {file: next(filter(None, map(split_named, reversed(file.parts))), None) for file in files}
+    named = {file: split_of(file) for file in files}
     if len(files) == 1 or not any(named.values()):
         named = dict.fromkeys(files, "train")
     splits: dict[str, list[File]] = {}

@@ -71,9 +71,12 @@ def _read_folder(folder: Path, side: int | None) -> tuple[Raw, bool]:
         return formats.read_idx(inner), False
     if any(file.exists() for file in formats.svhn_files(inner)):
         return formats.read_svhn(inner), False
-    if images := folders.images_among(files):
+    images = folders.images_among(files)
+    tables = [file for file in files if file.path.lower().endswith(".parquet")]
+    # A repository of Parquet files may have figures, and class folders a table of notes.
+    if images and not (tables and _size(tables) > _size(images) and any(map(folders.split_of, tables))):
         return folders.read_class_folders(images, side), True
-    if tables := [file for file in files if file.path.lower().endswith(".parquet")]:
+    if tables:
         from raycl.data.parquet import read_parquet, refuse_missing_shards
 
         refuse_missing_shards(tables)
@@ -81,6 +84,10 @@ def _read_folder(folder: Path, side: int | None) -> tuple[Raw, bool]:
     if any((inner / name).is_file() for name in formats.CIFAR_BATCHES):
         return formats.read_cifar_folder(inner), False
     raise InputError(f"it has no Parquet files, and no images in two or more classes. {folders.EXPECTED}")
+
+
+def _size(files: list[File]) -> int:
+    return sum(Path(file.path).stat().st_size for file in files)
 
 
 def _read_npz(path: Path) -> Raw:

@@ -1,5 +1,6 @@
 """From a sweep's grids to its cells and seeds."""
 
+import functools
 import itertools
 import math
 import re
@@ -131,11 +132,16 @@ def _blocks(root: Node, top: Mapping[str, Node], keys: set[str]) -> Iterator[_Bl
 
 
 def _grid(nodes: Mapping[str, Node]) -> Grid:
-    grid = {key: node.axis(key) for key, node in nodes.items()}
-    widths = [str(value.raw) for value in grid.get("hidden", [])]
-    if len(set(widths)) < len(widths):
-        raise nodes["hidden"].error("hidden", f"a list is an axis. For layers, write {'x'.join(widths[:4])}")
-    return grid
+    return {key: _axis(key, node) for key, node in nodes.items()}
+
+
+@functools.lru_cache(maxsize=64)  # aliases can repeat one long list thousands of times
+def _axis(key: str, node: Node) -> list[Value]:
+    values = node.axis(key)
+    if key == "hidden" and len({value.raw for value in values}) < len(values):
+        layers = "x".join(str(value.raw) for value in values[:4])
+        raise node.error(key, f"a list is an axis. For layers, write {layers}")
+    return values
 
 
 def _without(grid: Grid, higher: Mapping[str, object]) -> Grid:
