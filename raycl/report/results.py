@@ -32,11 +32,11 @@ def of_plan(plan: Plan, stored: pa.Table) -> pa.Table:
 def of_store(stored: pa.Table) -> pa.Table:
     rows = stored.sort_by([("settings", "ascending"), ("seed", "ascending")])
     texts = rows["settings"].to_pylist()
-    outdated = map(functools.cache(_outdated), texts, rows["revisions"].to_pylist())
+    outdated = map(functools.cache(is_outdated), texts, rows["revisions"].to_pylist())
     return _expanded(rows, list(map(functools.cache(json.loads), texts)), list(outdated))
 
 
-def _outdated(settings: str, revisions: str) -> bool:
+def is_outdated(settings: str, revisions: str) -> bool:
     """Whether a built-in part of the run has been revised since."""
     names, then = json.loads(settings), json.loads(revisions)
     now = {

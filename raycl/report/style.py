@@ -1,9 +1,4 @@
-"""The look of every figure, and how one becomes a file.
-
-with figure(4, 3) as drawn:
-    drawn.subplots().plot(x, y)
-png = rendered(drawn, "png")
-"""
+"""The look of every figure, and how one becomes a file: draw inside `figure`, then call `rendered`."""
 
 import io
 import warnings
@@ -25,10 +20,12 @@ _STYLE: dict[Any, Any] = {
     "axes.axisbelow": True,
     "axes.grid": True,
     "axes.linewidth": 0.6,
-    "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+    "axes.prop_cycle": f"cycler(color={list(COLOURS)})",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.titlesize": 8.5,
+    "figure.constrained_layout.h_pad": 0.06,
+    "figure.constrained_layout.w_pad": 0.06,
     "figure.labelsize": 8,
     "figure.titlesize": 9,
     "font.size": 8,

@@ -7,12 +7,12 @@ from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
-from raycl.report.cells import CellRuns, mean_and_spread, telling_keys
+from raycl.report.cells import GAPS, CellRuns, mean_and_spread, telling_keys
 from raycl.report.results import OUTCOMES
 from raycl.sweep import Plan
 from raycl.sweep.cost import cost, total_seconds
 
-STATUSES = ("done", "missing", "failed", "diverged")
+STATUSES = ("done", *GAPS)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -35,6 +35,16 @@ def size(count: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def tally(cells: Sequence[CellRuns]) -> str:
+    counts = ", ".join(f"{sum(runs.count(state) for runs in cells):,} {state}" for state in STATUSES)
+    return f"{plural(sum(len(runs.rows) for runs in cells), 'run')}: {counts}"
+
+
+def cause(error: str | None) -> str:
+    """The last line of a traceback."""
+    return (error or "").strip().rpartition("\n")[2]
 
 
 def summary(cells: Sequence[CellRuns]) -> str:
@@ -73,11 +83,10 @@ def status(name: str, plan: Plan, cells: Sequence[CellRuns]) -> str:
         rows.append(
             [*map(runs.cell.settings.get, keys), *map(runs.count, STATUSES), duration(left) if left else None]
         )
-    counts = ", ".join(f"{len(plan.having(state)):,} {state}" for state in STATUSES)
     lines = [
         table([*keys, *STATUSES, "to run"], rows),
         "",
-        f"{name}: {plural(len(plan.specs), 'run')}: {counts}.",
+        f"{name}: {tally(cells)}.",
     ]
     if plan.waiting:
         lines.append(
@@ -93,8 +102,8 @@ def failures(plan: Plan) -> list[str]:
     """Each distinct error, once."""
     causes: dict[str, list[str]] = {}
     for spec in plan.having("failed"):
-        causes.setdefault(plan.rows[spec.id]["error"].strip().splitlines()[-1], []).append(spec.id)
-    lines = [f"{plural(len(ids), 'run')} failed, such as {ids[0]}: {cause}" for cause, ids in causes.items()]
+        causes.setdefault(cause(plan.rows[spec.id]["error"]), []).append(spec.id)
+    lines = [f"{plural(len(ids), 'run')} failed, such as {ids[0]}: {why}" for why, ids in causes.items()]
     return lines and [
         *lines[:10],
         "`raycl results --format json` has the tracebacks; `raycl run` tries again.",

@@ -1,0 +1,95 @@
+"""Tables 3 to 8 and Figures 1 and 2 of Prioritized Experience Replay, from the runs of per-all."""
+
+from pathlib import Path
+
+import pyarrow as pa
+
+from raycl.cli.report import script
+from raycl.report import paper_items as items
+from raycl.report.document import Figure, Report, Table
+from raycl.report.paper import Paper, PaperCell, PoorTarget, pick
+from raycl.report.paper_items import Block, Line
+from raycl.report.scores import ACCURACY, FORGETTING, final_accuracy
+
+STREAMS = {"permuted-mnist": "Permuted MNIST", "split-cifar100": "Split CIFAR", "svhn-cifar10": "SVHN-CIFAR"}
+METHODS = {"er": "ER", "agem": "A-GEM", "mer": "MER"}
+WRITERS = {
+    "ring": "Ring",
+    "reservoir": "Reservoir",
+    "mof-ring": "MoF Ring",
+    "mof-reservoir": "MoF Reservoir",
+    "unforgettable-ring": "UnForgettable Ring",
+    "unforgettable-reservoir": "UnForgettable Reservoir",
+}
+BASELINES = {
+    "finetune": "VAN",
+    "ewc": "EWC",
+    "mas": "MAS",
+    "rwalk": "RWALK",
+    "pnn": "PNN",
+    "single-task": "SINGLE-TASK",
+    "multi-task": "MULTI-TASK",
+}
+# The paper sets its baselines two to a row, with the second one's name in the middle columns.
+BASELINE_ROWS = [("finetune", "ewc"), ("mas", "rwalk"), ("pnn", None), ("single-task", "multi-task")]
+EACH_TASK = [final_accuracy(0, "accuracy_svhn", "SVHN %"), final_accuracy(1, "accuracy_cifar10", "CIFAR %")]
+
+POOR_TARGETS = [
+    PoorTarget(
+        {"stream": "svhn-cifar10", "writer": "reservoir"},
+        "The paper's plain reservoir on SVHN-CIFAR gets worse with ER as the memory grows, and is NaN with "
+        "A-GEM: most likely a fault in its code.",
+    ),
+    PoorTarget(
+        {"stream": "svhn-cifar10", "method": "pnn"},
+        "OoM says that the paper's run was out of memory, which is no property of PNN.",
+    ),
+    PoorTarget(
+        {"stream": "split-cifar100", "method": "mer"},
+        "The paper's MER on Split CIFAR is 10 points under the figure that Chaudhry et al. report for the "
+        "same protocol (known here only at second hand).",
+    ),
+]
+
+
+def build(stored: pa.Table, seeds: int | None = None) -> Report:
+    names = STREAMS | METHODS | WRITERS | BASELINES
+    paper = Paper(stored, seeds, Path(__file__).with_name("published.csv"), names, POOR_TARGETS)
+    cells = {n: paper.cells(f"per-table{n}", "method", "writer", "per_class") for n in range(3, 9)}
+    tables = [table(number, some) for number, some in cells.items()]
+    figures = [figure(paper, 1, cells[3]), figure(paper, 2, cells[4])]
+    return items.report("Prioritized Experience Replay", [*tables, *figures], cells.values())
+
+
+def table(number: int, cells: list[PaperCell]) -> Table:
+    stream = cells[0].cell.stream.name
+    sizes = [size for size in (1, 3, 5) if pick(cells, per_class=size)]
+    blocks = []
+    for size in sizes:
+        sized = pick(cells, per_class=size)
+        lines = [Line(name, pick(sized, writer=writer)) for writer, name in WRITERS.items()]
+        blocks.append(Block(lines, f"{size} per class ({items.slots(sized)})"))
+    if pick(cells, method="finetune"):
+        blocks.append(Block([baselines(cells, *pair) for pair in BASELINE_ROWS], "Baselines, with no memory"))
+    metrics = [*EACH_TASK, FORGETTING] if stream == "svhn-cifar10" else [ACCURACY, FORGETTING]
+    title = f"{STREAMS[stream]}, {' and '.join(map(str, sizes))} per class and task"
+    return items.table(number, title, "Episodic memory", list(METHODS.values()), metrics, blocks)
+
+
+def baselines(cells: list[PaperCell], left: str, right: str | None) -> Line:
+    beside = [BASELINES[right], *pick(cells, method=right)] if right else ["", ""]
+    return Line(BASELINES[left], [*pick(cells, method=left), *beside])
+
+
+def figure(paper: Paper, number: int, cells: list[PaperCell]) -> Figure:
+    panels = [
+        items.over_tasks(paper, name, pick(cells, method=m), by="writer") for m, name in METHODS.items()
+    ]
+    panels.append(items.over_tasks(paper, "Baselines", pick(cells, writer=None), by="method"))
+    title = f"{STREAMS[cells[0].cell.stream.name]}, accuracy after each task, 1 per class and task"
+    caption = f"The grey strips hold the paper's final values, from its Table {number + 2}."
+    return items.figure(number, title, caption, cells, panels, columns=2)
+
+
+if __name__ == "__main__":
+    script(build, "prioritized-replay", __doc__)

@@ -1,0 +1,128 @@
+"""Which cells of a sweep are compared, and the table of their paired differences."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+
+from raycl.errors import InputError
+from raycl.grouping import groups
+from raycl.record import Row
+from raycl.report.cells import CellRuns, spelt
+from raycl.report.document import Entry, Note, Section, Table
+from raycl.report.grid import Grid, without
+from raycl.report.scores import ACCURACY
+from raycl.report.statistics import LEVEL, holm, paired
+from raycl.sweep.document import known_key
+from raycl.sweep.resolve import known_keys, matches
+
+# Every further test raises the bar for all the others, so a larger stream has a baseline.
+ALL_PAIRS_UP_TO = 6
+
+Pair = tuple[CellRuns, CellRuns]
+
+
+def table(grid: Grid, baseline: Mapping[str, str], notes: Sequence[Note]) -> Table | None:
+    """No cell is ever picked by its score, which would void the correction."""
+    baseline = _checked(grid, baseline)
+    pairs = [pair for stream in grid.streams for pair in _pairs(grid, stream, baseline)]
+    if not pairs:
+        return None
+    records = [_record(grid, *pair) for pair in pairs]
+    tested = [record for record in records if record["p"] is not None]
+    for record, corrected in zip(tested, holm([record["p"] for record in tested]), strict=True):
+        record["p_holm"] = corrected
+
+    if baseline:
+        rule = f"Each cell is compared with the nearest that have {spelt(baseline, baseline)}."
+    elif all(len(stream) <= ALL_PAIRS_UP_TO for stream in grid.streams):
+        rule = "All pairs are compared."
+    else:
+        rule = (
+            f"In a stream of over {ALL_PAIRS_UP_TO} cells, each is compared with the first that has a "
+            "result. --baseline KEY=V names another."
+        )
+    caption = "Accuracy of the cell minus that of the other, in points, over the n seeds that both finished"
+    if tested:
+        caption += (
+            f", ± the 95% t interval of that one difference. p is of a two-sided paired t test; Holm's p is "
+            f"corrected for the {len(tested):,} in this table, and bold if under {1 - LEVEL:.2f}"
+        )
+    else:
+        rule += " An interval and a test need two seeds."
+    sections = groups(records, lambda record: record["stream"])
+    return Table(
+        name="differences",
+        title="Paired differences",
+        caption=f"{caption}.",
+        align="llrrrr",
+        header=[list(map(Entry, ("Cell", "Against", "Difference", "n", "p", "Holm's p")))],
+        sections=[Section(list(map(_row, some)), some[0]["stream"]) for some in sections],
+        notes=[Note(rule), *notes],
+        records=records,
+    )
+
+
+def _checked(grid: Grid, baseline: Mapping[str, str]) -> dict[str, str]:
+    wanted = {known_key(key, known_keys(), "--baseline"): value.strip() for key, value in baseline.items()}
+    split = any(len({_is_baseline(runs, wanted) for runs in stream}) == 2 for stream in grid.streams)
+    if wanted and not split:
+        if any(_is_baseline(runs, wanted) for runs in grid.cells):
+            raise InputError(f"--baseline: {spelt(wanted, wanted)} leaves no cell of its stream to compare")
+        names = "; ".join(list(dict.fromkeys(spelt(s, grid.method_keys) for s in grid.settings))[:8])
+        raise InputError(f"--baseline: {spelt(wanted, wanted)} matches no cell. They begin: {names}")
+    return wanted
+
+
+def _is_baseline(runs: CellRuns, baseline: Mapping[str, str]) -> bool:
+    return all(matches(runs.cell, key, value) for key, value in baseline.items())
+
+
+def _pairs(grid: Grid, stream: Sequence[CellRuns], baseline: Mapping[str, str]) -> list[Pair]:
+    if not baseline and len(stream) <= ALL_PAIRS_UP_TO:
+        return [(later, earlier) for earlier, later in itertools.combinations(stream, 2)]
+    if not baseline:
+        first = next((runs for runs in stream if runs.done), stream[0])
+        return [(runs, first) for runs in stream if runs is not first]
+
+    keys = without(grid.method_keys, baseline)
+    bases = [(runs, list(map(runs.settings.get, keys))) for runs in stream if _is_baseline(runs, baseline)]
+    pairs = []
+    for runs in (runs for runs in stream if bases and not _is_baseline(runs, baseline)):
+        own = list(map(runs.settings.get, keys))
+        # A setting that only one of the two has is no difference between them.
+        apart = [
+            sum(a != b and None not in (a, b) for a, b in zip(own, theirs, strict=True))
+            for _, theirs in bases
+        ]
+        nearest = min(apart)
+        pairs += [(runs, base) for (base, _), count in zip(bases, apart, strict=True) if count == nearest]
+    return pairs
+
+
+def _record(grid: Grid, runs: CellRuns, other: CellRuns) -> Row:
+    n, mean, half_width, p = paired(ACCURACY.by_seed(runs), ACCURACY.by_seed(other)) or (0, None, None, None)
+    return {
+        "stream": grid.stream_name(runs),
+        "cell": grid.name(runs),
+        "against": grid.name(other),
+        "difference": mean,
+        "ci95": half_width,
+        "n": n,
+        "p": p,
+        "p_holm": None,
+    }
+
+
+def _row(record: Row) -> list[Entry]:
+    significant = record["p_holm"] is not None and record["p_holm"] < 1 - LEVEL
+    return [
+        Entry(record["cell"]),
+        Entry(record["against"]),
+        Entry(ACCURACY.text(record["difference"], sign="+") or "–", ACCURACY.text(record["ci95"])),
+        Entry(str(record["n"])),
+        Entry(_p(record["p"])),
+        Entry(_p(record["p_holm"]), style="strong" if significant else "plain"),
+    ]
+
+
+def _p(p: float | None) -> str:
+    return "–" if p is None else "<0.001" if p < 0.001 else f"{p:.3f}"

@@ -1,0 +1,58 @@
+"""A report as a folder of files."""
+
+import os
+import re
+from pathlib import Path
+
+from raycl.errors import InputError
+from raycl.report import charts, latex, markdown, page
+from raycl.report.document import Figure, Report
+from raycl.report.text import as_csv
+
+DEFAULT_PARENT = "raycl-reports"
+# The names of the files that raycl wrote in a folder. It replaces or removes those, and no others.
+OURS = ".raycl-files"
+
+
+def default_folder(name: str) -> Path:
+    return Path(DEFAULT_PARENT, re.sub(r"[^\w-]+", "-", name)[:60].strip("-") or "sweep")
+
+
+def write(report: Report, out: str | os.PathLike[str]) -> Path:
+    """Write every file of a report, and return the path of its page."""
+    folder = Path(out).expanduser()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        listing = folder / OURS
+        earlier = set(listing.read_text("utf-8").split()) if listing.exists() else set()
+        present = {file.name for file in folder.iterdir()}
+        files = _files(report)
+        if foreign := sorted(files.keys() & present - earlier):
+            raise InputError(
+                f"--out: {folder / foreign[0]} is not from a report, and would be replaced. "
+                "Move it, or name another folder"
+            )
+        for name in earlier & present - files.keys():  # a stale figure would pass for one of this report's
+            (folder / name).unlink()
+        listing.write_text("\n".join(files) + "\n", "utf-8")
+        for name, content in files.items():
+            (folder / name).write_bytes(content)
+    except FileExistsError:
+        raise InputError(f"--out: {folder} is a file, not a folder") from None
+    except OSError as error:
+        raise InputError(f"--out: cannot write to {folder}: {error.strerror}") from None
+    return folder / "index.html"
+
+
+def _files(report: Report) -> dict[str, bytes]:
+    files = {"report.md": markdown.document(report).encode(), "report.tex": latex.document(report).encode()}
+    for item in report.items:
+        if isinstance(item, Figure):
+            files |= {f"{item.name}.{kind}": picture for kind, picture in charts.pictures(item).items()}
+        else:
+            files[f"{item.name}.md"] = markdown.item(item).encode()
+        files[f"{item.name}.tex"] = latex.item(item).encode()
+        if item.records:
+            columns = list(dict.fromkeys(key for record in item.records for key in record))
+            files[f"{item.name}.csv"] = as_csv(columns, (map(r.get, columns) for r in item.records)).encode()
+    return files | {"index.html": page.document(report, files).encode()}

@@ -1,0 +1,60 @@
+"""A sweep's cells, with the settings that tell them apart."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from raycl.grouping import groups
+from raycl.record import Row
+from raycl.report.cells import CellRuns, label, telling_keys, varying
+from raycl.sweep import Sweep
+
+# Two measures of one thing.
+SIZES = ("buffer_size", "per_class")
+
+
+class Grid:
+    def __init__(self, sweep: Sweep, cells: Sequence[CellRuns]) -> None:
+        # Cells of one stream face the same tasks, so they can be compared and drawn together.
+        self.streams = groups(cells, lambda runs: (runs.cell.stream, runs.cell.source.id))
+        self.cells = [runs for stream in self.streams for runs in stream]
+        self.settings = [runs.settings for runs in self.cells]
+        given = {key for entry in sweep.entries for key in entry.given}
+        given |= {key for entry in sweep.entries for point, _ in entry.candidates for key in point}
+        if given.issuperset(SIZES):
+            given.remove("per_class")  # only some sizes are a whole number a class
+        # A setting that the sweep varies is shown even where the method alone would tell the cells apart.
+        self.keys = telling_keys(self.settings, given.intersection(varying(self.settings)))
+
+    @cached_property
+    def stream_keys(self) -> list[str]:
+        own = {"stream", *(key for first, *_ in self.streams for key in first.cell.stream.settings())}
+        return [key for key in self.keys if key in own]
+
+    @cached_property
+    def method_keys(self) -> list[str]:
+        return without(self.keys, self.stream_keys)
+
+    def stream_name(self, runs: CellRuns) -> str:
+        return label(runs.settings, self.stream_keys)
+
+    def name(self, runs: CellRuns) -> str:
+        """Among the cells of its stream."""
+        return label(runs.settings, self.method_keys)
+
+    def numeric_axes(self) -> list[str]:
+        def is_numeric(key: str) -> bool:
+            values = {settings.get(key) for settings in self.settings} - {None}
+            return len(values) > 1 and all(type(value) in (int, float) for value in values)
+
+        return list(filter(is_numeric, self.keys))
+
+
+def with_settings(runs: CellRuns, keys: Iterable[str], record: Row) -> Row:
+    """A line of CSV, after its cell's settings. A plug-in's setting may be named like one of its columns."""
+    return {f"setting_{key}" if key in record else key: runs.settings.get(key) for key in keys} | record
+
+
+def without(keys: Iterable[str], dropped: Iterable[str]) -> list[str]:
+    """Dropping either measure of the memory drops both."""
+    gone = set(dropped)
+    return [key for key in keys if key not in gone and not (key in SIZES and gone.intersection(SIZES))]

@@ -1,0 +1,112 @@
+"""A cell's runs as the numbers that tables and figures show."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from operator import itemgetter
+from statistics import fmean
+from typing import cast
+
+import numpy as np
+
+from raycl.record import Row
+from raycl.report.cells import CellRuns
+from raycl.report.document import Entry, Panel, Point, Series
+from raycl.report.statistics import band, interval
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    title: str
+    of: Callable[[Row], float | None]
+    scale: int = 100
+    digits: int = 1
+
+    def by_seed(self, runs: CellRuns) -> dict[int, float]:
+        return {seed: value for seed, row in runs.done.items() if (value := self.of(row)) is not None}
+
+    def point(self, runs: CellRuns, x: float = 0) -> Point | None:
+        values = list(self.by_seed(runs).values())
+        return Point(x, *interval(values), len(values)) if values else None
+
+    def text(self, value: float | None, sign: str = "") -> str:
+        return "" if value is None else f"{self.scale * value:{sign}z.{self.digits}f}".replace("-", "−")
+
+    def entry(self, runs: CellRuns) -> Entry:
+        point = self.point(runs)
+        return Entry(self.text(point.mean), self.text(point.half_width)) if point else Entry("–")
+
+
+ACCURACY = Metric("accuracy", "Accuracy %", itemgetter("accuracy"))
+FORGETTING = Metric("forgetting", "Forgetting", itemgetter("forgetting"), scale=1, digits=3)
+
+
+def final_accuracy(task: int, name: str, title: str) -> Metric:
+    """The accuracy on one task, once all are trained."""
+    return Metric(name, title, lambda row: next(iter(row["accuracy_matrix"][-1][task:]), None))
+
+
+def setting(key: str) -> Callable[[CellRuns], float]:
+    """A numeric setting, as the x of `against`."""
+    return lambda runs: cast(float, runs.settings[key])
+
+
+def kept_bytes(runs: CellRuns) -> float:
+    """What a method keeps between tasks beside its network: its memory, and state such as a teacher."""
+    return fmean((row["memory_bytes"] or 0) + (row["state_bytes"] or 0) for row in runs.done.values())
+
+
+def network_bytes(runs: CellRuns) -> float:
+    return fmean(row["model_bytes"] or 0 for row in runs.done.values())
+
+
+def mean_matrix(runs: CellRuns) -> np.ndarray:
+    """(after task, on task), with NaN for tasks yet to come. A method that trains all at once has one row."""
+    matrices = [row["accuracy_matrix"] for row in runs.done.values()]
+    mean = np.full((len(matrices[0]), len(matrices[0][-1])), np.nan)
+    for after, rows in enumerate(zip(*matrices, strict=True)):
+        mean[after, : len(rows[0])] = np.mean(rows, 0)
+    return mean
+
+
+def over_tasks(label: str, runs: CellRuns, published: float | None = None) -> Series:
+    """The mean accuracy on the tasks so far, after each task."""
+    series = functools.partial(Series, label, reduction=runs.reduction, published=published)
+    matrices = [row["accuracy_matrix"] for row in runs.done.values()]
+    if not matrices:
+        return series([])
+    means, widths = band([list(map(fmean, matrix)) for matrix in matrices])
+    points = [
+        Point(len(row), float(means[k]), None if widths is None else float(widths[k]), len(matrices))
+        for k, row in enumerate(matrices[0])
+    ]
+    return series(points, level=len(points) < points[-1].x)
+
+
+def against(
+    label: str, cells: Sequence[CellRuns], x: Callable[[CellRuns], float], metric: Metric = ACCURACY
+) -> Series:
+    """A line with a point a cell."""
+    points = filter(None, (metric.point(runs, x(runs)) for runs in cells if runs.done))
+    reductions = dict.fromkeys(runs.reduction for runs in cells if runs.reduction)
+    return Series(label, sorted(points, key=itemgetter(0)), "; ".join(reductions))
+
+
+def panel_records(panels: Sequence[Panel]) -> list[Row]:
+    return [
+        {
+            "panel": panel.title,
+            "series": series.label,
+            "x_axis": panel.x_label,
+            "x": None if series.level and panel.x_kind != "tasks" else point.x,
+            "metric": panel.metric,
+            "mean": point.mean,
+            "ci95": point.half_width,
+            "n": point.n,
+            "reduced": series.reduction,
+        }
+        for panel in panels
+        for series in panel.series
+        for point in series.points
+    ]

@@ -1,0 +1,190 @@
+"""The figures of any sweep. A line joins only cells that differ in nothing but the setting on its axis."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal
+
+from raycl.grouping import groups
+from raycl.record import Row
+from raycl.report import scores, text
+from raycl.report.cells import CellRuns, label
+from raycl.report.document import Figure, Heatmap, Note, Panel, Series
+from raycl.report.grid import SIZES, Grid, with_settings, without
+
+# What can be told apart by eye. The CSV files have everything that is past these.
+LINES_A_PANEL = 10
+LABELS_A_FIGURE = 20
+PANELS_A_FIGURE = 12
+FIGURES_A_KIND = 3
+
+Line = Sequence[CellRuns]
+# A panel to be: its title, and its lines by their labels.
+Facet = tuple[str, dict[str, Line]]
+
+_MEANS = "Mean over the seeds that finished, with its 95% t interval."
+
+
+def figures(grid: Grid, caveats: Sequence[str]) -> list[Figure]:
+    if not any(runs.done for runs in grid.cells):
+        return []
+    warnings = list(caveats)
+    if any(len(runs.done) < len(runs.rows) for runs in grid.cells):
+        warnings.append(f"{text.tally(grid.cells)}. Only those that are done are drawn.")
+    against = [figure for key in grid.numeric_axes() for figure in _against(grid, key)]
+    drawn = [*_over_tasks(grid), *against, *_bytes(grid), _matrices(grid)]
+    return [
+        dataclasses.replace(figure, warnings=warnings, notes=[*figure.notes, *map(Note, warnings)])
+        for figure in drawn
+    ]
+
+
+def _over_tasks(grid: Grid) -> list[Figure]:
+    def panel(title: str, lines: dict[str, Line]) -> Panel:
+        series = [scores.over_tasks(name, line[0]) for name, line in lines.items()]
+        return Panel(title, "Tasks trained", series, "tasks")
+
+    streams = [[panel(*facet) for facet in _facets(grid, stream, ())] for stream in grid.streams]
+    caption = f"The mean accuracy on the tasks so far. {_MEANS}"
+    return _paged("over-tasks", "Accuracy over tasks", caption, streams)
+
+
+def _against(grid: Grid, key: str) -> list[Figure]:
+    def series(name: str, line: Line) -> Series:
+        if line[0].settings.get(key) is None:
+            return dataclasses.replace(scores.against(name, line[:1], lambda _: 0), level=True)
+        return scores.against(name, [runs for runs in line if _has(runs, key)], scores.setting(key))
+
+    streams = []
+    stream_keys = without(grid.stream_keys, [key])
+    for stream in groups(grid.cells, lambda runs: label(runs.settings, stream_keys)):
+        lines = groups(stream, lambda runs: label(runs.settings, without(grid.keys, [key])))
+        # A cell with one value of the setting is in no line. One that has no such setting is a level.
+        curves = [runs for line in lines if len(line) > 1 for runs in line if _has(runs, key)]
+        levels = [runs for runs in stream if not _has(runs, key)]
+        shown = curves + levels * (0 < len(levels) < LINES_A_PANEL) if curves else []
+        streams.append(
+            [
+                Panel(title, key, [series(*line) for line in some.items()], "setting")
+                for title, some in _facets(grid, shown, [key])
+            ]
+        )
+    caption = f"{_MEANS} A dotted level is a cell that has no such setting."
+    return _paged(f"against-{key.replace('_', '-')}", f"Accuracy against {key}", caption, streams)
+
+
+def _has(runs: CellRuns, key: str) -> bool:
+    return runs.settings.get(key) is not None
+
+
+def _bytes(grid: Grid) -> list[Figure]:
+    sizes: dict[str, Callable[[CellRuns], float]] = {
+        "Bytes kept between tasks": scores.kept_bytes,
+        "Bytes kept, with the network": lambda runs: scores.kept_bytes(runs) + scores.network_bytes(runs),
+    }
+    streams = [
+        [
+            Panel(title, x_label, [scores.against(*line, size) for line in lines.items()], "bytes")
+            for title, lines in _facets(grid, stream, SIZES)
+            for x_label, size in sizes.items()
+        ]
+        for stream in grid.streams
+    ]
+    caption = f"What a method keeps is its memory and other state, such as a teacher or importances. {_MEANS}"
+    return _paged("bytes", "Accuracy against bytes", caption, streams, columns=2)
+
+
+def _facets(grid: Grid, cells: Sequence[CellRuns], along: Iterable[str]) -> list[Facet]:
+    """One stream's cells as lines along some settings, in as many panels as it takes to read them."""
+    if not cells:
+        return []
+    along = list(along)
+    keys = without(grid.method_keys, along)
+    title = label(cells[0].settings, without(grid.stream_keys, along))
+    return _split(groups(cells, lambda runs: label(runs.settings, keys)), keys, title)
+
+
+def _split(lines: Sequence[Line], keys: Sequence[str], title: str) -> list[Facet]:
+    def by(key: str) -> list[list[Line]]:
+        return groups(lines, lambda line: line[0].settings.get(key))
+
+    if len(lines) <= LINES_A_PANEL:
+        return [(title, {label(line[0].settings, keys) or line[0].cell.method.name: line for line in lines})]
+    # By method first, then by whatever makes the fewest panels.
+    key = min((key for key in keys if len(by(key)) > 1), key=lambda key: (key != "method", len(by(key))))
+    facets: list[Facet] = []
+    loners = [some[0] for some in by(key) if len(some) == 1]
+    for some in (some for some in by(key) if len(some) > 1):
+        own = ", ".join(filter(None, (title, label(some[0][0].settings, [key]))))
+        facets += _split(some, [other for other in keys if other != key], own)
+    for start in range(0, len(loners), LINES_A_PANEL):
+        facets += _split(loners[start : start + LINES_A_PANEL], keys, title)
+    return facets
+
+
+def _paged(
+    name: str, title: str, caption: str, streams: Sequence[Sequence[Panel]], columns: Literal[2, 3] = 3
+) -> list[Figure]:
+    """Panels as figures, with a stream's together where they fit."""
+
+    def fit(panels: Sequence[Panel]) -> bool:
+        labels = {series.label for panel in panels for series in panel.series}
+        return len(panels) <= PANELS_A_FIGURE * columns // 3 and len(labels) <= LABELS_A_FIGURE
+
+    pages: list[list[Panel]] = []
+    everything: list[Panel] = []
+    for number, stream in enumerate(streams):
+        panels = [
+            dataclasses.replace(panel, scale_of=str(number))
+            for panel in stream
+            if any(series.points for series in panel.series)
+        ]
+        everything += panels
+        for place, panel in enumerate(panels):
+            if not pages or not fit([*pages[-1], *([panel] if place else panels)]):
+                pages.append([])
+            pages[-1].append(panel)
+    pages = pages[:FIGURES_A_KIND]
+    notes = _left_out(sum(map(len, pages)), len(everything), "panels", name)
+    return [
+        Figure(
+            name=f"{name}-{number}" if number > 1 else name,
+            title=f"{title}, {number} of {len(pages)}" if len(pages) > 1 else title,
+            caption=caption,
+            panels=page,
+            columns=2 if len(page) == 4 else columns,
+            notes=notes,
+            records=scores.panel_records(everything) if number == 1 else (),
+        )
+        for number, page in enumerate(pages, 1)
+    ]
+
+
+def _left_out(shown: int, count: int, things: str, name: str) -> list[Note]:
+    note = f"{shown} of {count:,} {things} are drawn. {name}.csv has them all, and --where selects others."
+    return [Note(note)] * (shown < count)
+
+
+def _matrices(grid: Grid) -> Figure:
+    scored = [runs for runs in grid.cells if runs.done]
+    matrices = [scores.mean_matrix(runs) for runs in scored]
+    # If there are too many, every method gets one before any gets a second.
+    alike = groups(range(len(scored)), lambda i: (scored[i].cell.stream, scored[i].cell.method.name))
+    turns = sorted((turn, i) for some in alike for turn, i in enumerate(some))
+    shown = sorted(i for _, i in turns[:PANELS_A_FIGURE])
+    records: list[Row] = []
+    for runs, matrix in zip(scored, matrices, strict=True):
+        for row in matrix.tolist():
+            tested = {f"task_{on}": value for on, value in enumerate(row, 1) if not math.isnan(value)}
+            records.append(
+                with_settings(runs, grid.keys, {"n": len(runs.done), "after_task": len(tested)} | tested)
+            )
+    return Figure(
+        name="matrices",
+        title="Accuracy matrices",
+        caption="The accuracy on each task after each task: the mean over the seeds that finished.",
+        heatmaps=[Heatmap(label(scored[i].settings, grid.keys), matrices[i]) for i in shown],
+        columns=3 if len(shown) in (3, 5, 6, 9) else 4,
+        notes=_left_out(len(shown), len(scored), "cells", "matrices"),
+        records=records,
+    )
