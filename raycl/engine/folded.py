@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from raycl.engine.products import linear
+
 SPARSE_BELOW = 0.3  # the share of non-zero inputs under which bags beat a dense product
 BLOCK = 64  # outputs summed at a time: they fit the vector registers, and their weights fit the L2 cache
 
@@ -50,4 +52,4 @@ class FoldedInput:
             return torch.cat([rows.times(block) for block in self._weights[key]], dim=1)
         if key not in self._weights:
             self._weights[key] = [weight[:, self.inverse]]
-        return F.linear(rows, self._weights[key][0], bias)
+        return linear(rows, self._weights[key][0], bias)

@@ -3,17 +3,18 @@
 from functools import partial
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from raycl.engine.contract import LossShapeError
 from raycl.engine.folded import FoldedInput
+from raycl.engine.products import add_outer, linear
 from raycl.models import SGD, Net
 from raycl.models.net import Loss
 
 # For each use of a linear layer: the index of its weight, its input, and where its output joins the graph.
 Tape = list[tuple[int, Tensor, GradientEdge]]
+Outer = tuple[int, Tensor, Tensor]  # the index of a weight, and the δ and x of its gradient δᵀx
 
 
 class TapedNet(Net):
@@ -43,27 +44,41 @@ class TapedNet(Net):
         index = self._index.get(id(weight))
         # A trained bias puts the output in the graph; an output of two axes is not a view of another.
         if self._tape is None or index is None or id(bias) not in self._index or x.dim() != 2:
-            return F.linear(x, weight, bias)
-        output = F.linear(x, self._views[index], bias)
+            return linear(x, weight, bias)
+        output = linear(x, self._views[index], bias)
         if output.requires_grad:
             self._tape.append((index, x, get_gradient_edge(output)))
         return output
 
     def gradient(self, loss: Loss, training: bool = True) -> Tensor:
-        gradient = torch.zeros_like(self.weights)
-        self._add_gradient(loss, training, gradient, self._split(gradient), 1.0)
-        return gradient
+        gradient = torch.empty_like(self.weights)
+        views = self._split(gradient)
+        outers, parts, whole = self._backward(loss, training)
+        written = set()
+        for index, delta, x in outers:
+            add_outer(views[index], delta, x, 1.0, overwrite=index not in written)
+            written.add(index)
+        for index, (view, part) in enumerate(zip(views, parts, strict=True)):
+            if index not in written:
+                view.zero_() if part is None else view.copy_(part)
+            elif part is not None:
+                view.add_(part)
+        return gradient if whole is None else gradient.add_(whole)
 
     def descend(self, loss: Loss, scale: float = 1.0) -> None:
-        if type(self.optimizer) is SGD:
-            self._add_gradient(loss, True, self.weights, self._views, -float(self.lr) * scale)
-        else:
-            super().descend(loss, scale)
+        if type(self.optimizer) is not SGD:
+            return super().descend(loss, scale)
+        alpha = -float(self.lr) * scale
+        outers, parts, whole = self._backward(loss, True)
+        for index, delta, x in outers:
+            add_outer(self._views[index], delta, x, alpha, overwrite=False)
+        for target, part in zip([*self._views, self.weights], [*parts, whole], strict=True):
+            if part is not None:
+                target.add_(part, alpha=alpha)
+        return None
 
-    def _add_gradient(
-        self, loss: Loss, training: bool, flat: Tensor, views: list[Tensor], alpha: float
-    ) -> None:
-        """flat += alpha × gradient, where `views` are the parts of `flat`."""
+    def _backward(self, loss: Loss, training: bool) -> tuple[list[Outer], list[Tensor | None], Tensor | None]:
+        """The gradient in three terms: linear layers' δ and x, a part for each tensor, and a flat one."""
         tape: Tape = []
         self._tape = tape
         try:
@@ -75,10 +90,8 @@ class TapedNet(Net):
             raise LossShapeError(value)
         self.loss_sum += value
         wanted = [*(edge for _, _, edge in tape), *self._leaves, self.weights]
-        found = torch.autograd.grad(value, wanted, allow_unused=True)  # type: ignore[arg-type]
-        for (index, x, _), delta in zip(tape, found, strict=False):
-            if delta is not None:
-                views[index].addmm_(delta.T, x, alpha=alpha)
-        for target, gradient in zip([*views, flat], found[len(tape) :], strict=True):
-            if gradient is not None:
-                target.add_(gradient, alpha=alpha)
+        *found, whole = torch.autograd.grad(value, wanted, allow_unused=True)
+        outers = [
+            (index, delta, x) for (index, x, _), delta in zip(tape, found, strict=False) if delta is not None
+        ]
+        return outers, [*found[len(tape) :]], whole

@@ -1,13 +1,21 @@
 from __future__ import annotations
 
 from raycl.component import setting
-from raycl.lazy import F, torch
+from raycl.lazy import torch
 from raycl.methods.base import Batch, Method, Net, State, method, replay_mean
 
 
 def true_target(net: Net, batch: Batch) -> torch.Tensor:
     """What an auto-hetero network should output: its input, then the label."""
     return torch.cat([batch.x, batch.one_hot(net.classes)], dim=1)
+
+
+def sigmoid_loss(logits: torch.Tensor, target: torch.Tensor) -> torch.Tensor:
+    """For each row, a stand-in for the mean binary cross-entropy, with exactly its gradient, σ(z) − target.
+
+    Only the gradient is ever used, and the logarithms of the value itself would cost a tenth of a step.
+    """
+    return (logits * logits.detach().sigmoid().sub_(target)).mean(1)
 
 
 @method("ahb")
@@ -33,5 +41,4 @@ class AutoHeteroBuffer(Method):
     def loss(self, net: Net, new: Batch, old: Batch | None, state: State) -> torch.Tensor:
         rows = new.replace(target=self.target(net, new)) + old
         assert rows.target is not None
-        losses = F.binary_cross_entropy_with_logits(net(rows.x), rows.target, reduction="none")
-        return replay_mean(losses.mean(1), len(new), self.reinjections + 1)
+        return replay_mean(sigmoid_loss(net(rows.x), rows.target), len(new), self.reinjections + 1)

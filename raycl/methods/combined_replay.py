@@ -1,8 +1,8 @@
 from __future__ import annotations
 
 from raycl.component import setting
-from raycl.lazy import F, torch
-from raycl.methods.ahb import true_target
+from raycl.lazy import torch
+from raycl.methods.ahb import sigmoid_loss, true_target
 from raycl.methods.base import Batch, Method, Net, State, TaskView, method
 
 
@@ -41,7 +41,10 @@ class CombinedReplay(Method):
         x, target = new.x, true_target(net, new)
         if old is not None and old.target is not None:
             x, target = torch.cat([x, old.x.flatten(0, 1)]), torch.cat([target, old.target.flatten(0, 1)])
-        return F.binary_cross_entropy_with_logits(net(x), target)
+        return sigmoid_loss(net(x), target).mean()
+
+    def end_task(self, net: Net, task: TaskView, state: State) -> None:
+        del state["teacher"]
 
     def workload(self, new: int, old: int, task: int) -> tuple[int, float]:
         return 1, new + old * (self.reinjections + 1) * 4 / 3  # the teacher costs a third of a gradient

@@ -23,3 +23,6 @@ class FullyConnectedICaRL(AutoHeteroBuffer):
 
     def rehearse(self, net: Net, old: Batch, state: State) -> Batch:
         return old.replace(target=net.as_of(state["teacher"], old.x).sigmoid_())
+
+    def end_task(self, net: Net, task: TaskView, state: State) -> None:
+        del state["teacher"]
