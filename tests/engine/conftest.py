@@ -1,0 +1,9 @@
+import pytest
+
+from raycl.engine import machine
+
+
+@pytest.fixture(autouse=True)
+def as_in_a_pack():
+    with machine.configured(threads=1):
+        yield
