@@ -101,4 +101,6 @@ def _difference(halving: Halving) -> str:
         return f"{line}, on one seed, which gives no interval."
     low, high = (100 * (found.mean + sign * found.half_width) for sign in (-1, 1))
     line += f" ({LEVEL:.0%} interval {low:+.1f} to {high:+.1f}, paired over {found.n} seeds)."
+    if left_out := len(halving.search.fresh_seeds) - found.n:
+        line += f" That leaves out {text.plural(left_out, 'seed')} on which a run diverged or failed."
     return line + " The interval includes 0, so this may be chance." * (low <= 0 <= high)

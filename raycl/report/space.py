@@ -1,19 +1,22 @@
 """The plot of a search's space: validation accuracy against each setting, and a map of the first two."""
 
 import io
+import math
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import SubFigure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
 from raycl.report.search import titles
 from raycl.report.style import COLOURS, figure, literal, rendered
 from raycl.sweep.halving import Halving, Standing
-from raycl.sweep.space import Choice
+from raycl.sweep.searches import Candidate
+from raycl.sweep.space import Choice, Range
 
 COLUMNS = 3
 ACCURACY = "validation accuracy %, first seed"
@@ -62,16 +65,16 @@ def _draw(band: SubFigure, panels: list[Axes], halving: Halving) -> None:
         """Places along a setting, or along accuracy, where a candidate with no score sits at 0."""
         if key is None:
             return [100 * max(0, standing.score(1)) for standing in standings]
-        dimension, points = halving.search.space[key], [s.candidate.point[key] for s in standings]
-        return [dimension.probes.index(p) if isinstance(dimension, Choice) else float(str(p)) for p in points]
+        return [_place(halving.search.space[key], key, standing.candidate) for standing in standings]
 
     pairs: list[tuple[str, str | None]] = [(keys[0], keys[1])] if len(keys) > 1 else []
     for axes, (x, y) in zip(panels, [*pairs, *((key, None) for key in keys)], strict=True):
+        axes.margins(0.08)
         _scale(axes, axes.xaxis, halving, x)
         if y:
             _scale(axes, axes.yaxis, halving, y)
             dots = axes.scatter(along(x, scored), along(y, scored), 22, along(None, scored))
-            band.colorbar(dots, ax=axes, label=ACCURACY)
+            band.colorbar(dots, ax=axes, label="accuracy %")
         else:
             axes.set_ylabel(ACCURACY)
             axes.scatter(along(x, scored), along(y, scored), 12, label="candidates")
@@ -84,13 +87,26 @@ def _draw(band: SubFigure, panels: list[Axes], halving: Halving) -> None:
     band.legend(*panels[-1].get_legend_handles_labels(), loc="outside lower center", ncols=len(panels) + 2)
 
 
+def _place(dimension: Range | Choice, key: str, candidate: Candidate) -> float:
+    if key not in candidate.cell.settings:
+        return math.nan  # not drawn
+    value = candidate.point[key]
+    return dimension.probes.index(value) if isinstance(dimension, Choice) else float(str(value))
+
+
 def _scale(axes: Axes, axis: Axis, halving: Halving, key: str) -> None:
     dimension = halving.search.space[key]
     axis.set_label_text(key)
     if isinstance(dimension, Choice):
-        slant = 30 if axis is axes.xaxis and sum(len(str(value)) for value in dimension.probes) > 30 else 0
-        axis.set_ticks(range(len(dimension.probes)), list(map(literal, dimension.probes)), rotation=slant)
+        labels = list(map(literal, dimension.probes))
+        slanted = axis is axes.xaxis and len(labels) * max(map(len, labels)) > 40
+        slant: dict[str, Any] = {"rotation": 25, "horizontalalignment": "right"} if slanted else {}
+        axis.set_ticks(range(len(labels)), labels, **slant)
     elif dimension.log:
         (axes.set_xscale if axis is axes.xaxis else axes.set_yscale)("log")
+        axis.set_minor_formatter(NullFormatter())
+        if dimension.high < 200 * dimension.low:  # powers of ten would be too few
+            axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter("{x:g}")
     elif dimension.step:
         axis.set_major_locator(MaxNLocator("auto", integer=True))

@@ -6,6 +6,7 @@ from statistics import median
 import pytest
 
 from raycl.report.search import gain, summary
+from raycl.report.space import is_plot, plot
 from raycl.sweep import Selection
 from raycl.sweep.halving import Halving
 from raycl.sweep.searches import load_searches
@@ -90,6 +91,7 @@ def test_a_small_space_is_tried_whole_and_nothing_twice(sweep):
     halving = finished(sweep(space), peak)
     assert sorted(column(halving, "beta1"), key=str) == [0.5, 0.8, 0.9, None]
     assert "4 candidates, which is the whole space" in summary([halving])
+    assert is_plot(plot([halving]))  # though one candidate has no place along beta1
 
 
 def test_the_gain_is_paired_by_fresh_seed(sweep):
@@ -99,3 +101,11 @@ def test_the_gain_is_paired_by_fresh_seed(sweep):
     halving = finished(sweep({"lr": {"choice": [0.01, 0.5]}}, block={"fresh_seeds": 3}), accuracy)
     assert gain(halving)[:3] == pytest.approx((3, 0.2, 4.3027 * 0.1 / math.sqrt(3)), abs=1e-4)
     assert "+20.0 points of test accuracy (95% interval -4.8 to +44.8" in summary([halving])
+
+
+def test_a_winner_that_diverges_on_a_fresh_seed_is_not_passed_over_in_silence(sweep):
+    def accuracy(settings, seed):
+        return None if (settings["lr"], seed) == (0.5, 2) else settings["lr"]
+
+    text = summary([finished(sweep({"lr": {"choice": [0.01, 0.5]}}, block={"fresh_seeds": 3}), accuracy)])
+    assert "1 diverged" in text and "paired over 2 seeds). That leaves out 1 seed" in text
