@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 from raycl.component import Component, Registry, Scalar
@@ -67,6 +67,10 @@ class Draft:
             self.classes |= {registry.kind: _choose(registry, values) for registry in (network, optimizer)}
         if cause := _bad_setting(tuple(self.classes.items())):
             raise InputError(f"{origin}: {cause}")
+        # A built-in stream's `hidden` or `speed` is not meant for a plug-in's setting of the same name.
+        if stream_class.is_built_in() and (own := _plug_in_keys(tuple(self.classes.values()))):
+            self.defaults = _defaults(stream_class, method_class, own)
+            self.values = stacked(self.defaults, given)
 
     def used_keys(self) -> set[str]:
         parts = (build(cls, self.values) for cls in self.classes.values())
@@ -84,10 +88,19 @@ def build(cls: type[C], values: Layer) -> C:
     return cls(**{field.name: _typed(cls, field.name, values) for field in dataclasses.fields(cls)})
 
 
-def _defaults(stream_class: type[Stream], method_class: type[Method]) -> Layer:
+def _defaults(stream_class: type[Stream], method_class: type[Method], own: Collection[str] = ()) -> Layer:
+    of_stream = {key: raw for key, raw in stream_class.defaults.items() if key not in own}
     for_both = stream_class.method_defaults.get(method_class.name, {})
-    tables = _FALLBACK, stream_class.defaults, method_class.defaults, for_both
+    tables = _FALLBACK, of_stream, method_class.defaults, for_both
     return stacked(*({key: Value(raw) for key, raw in table.items()} for table in tables))
+
+
+@functools.lru_cache(maxsize=1024)
+def _plug_in_keys(classes: tuple[type[Component], ...]) -> set[str]:
+    """The settings that plug-ins declare themselves, and do not just inherit."""
+    owners = [base for cls in classes for base in cls.__mro__ if issubclass(base, Component)]
+    plugged = [base for base in owners if not base.is_built_in()]
+    return {field.name for base in plugged for field in dataclasses.fields(base) if field.name in vars(base)}
 
 
 def _choose(registry: Registry[C], values: Layer) -> type[C]:

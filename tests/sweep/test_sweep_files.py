@@ -121,6 +121,21 @@ def test_a_methods_defaults_override_the_streams_and_its_keys_keep_their_case():
         plugins.unload(file)
 
 
+def test_a_streams_defaults_reach_what_a_plug_in_inherits_but_not_what_it_declares():
+    file = Path("mine.py").resolve()
+    file.write_text(
+        "import raycl\nfrom raycl.methods import method\n"
+        "@raycl.method('mine')\nclass Mine(method['er']):\n    pass\n"
+        "@raycl.network('wide')\nclass Wide(raycl.Network):\n    hidden: int = 64\n"
+    )
+    sweep = {"plugins": file, "base": {"stream": "split-mnist", "method": "mine", "network": ["mlp", "wide"]}}
+    try:
+        assert column(sweep, "reinjections") == [4, 4]
+        assert column(sweep, "hidden") == ["200x200", 64]
+    finally:
+        plugins.unload(file)
+
+
 def test_methods_without_a_memory_may_share_a_block_with_the_others():
     block = {"stream": "split", "method": ["finetune", "ncm", "er"], "writer": ["ring", "reservoir"]}
     assert len(ids({"runs": [block | {"per_class": [1, 2]}]})) == 1 + 1 + 4
