@@ -1,0 +1,1 @@
+from store.bucket_server import bucket  # noqa: F401
