@@ -30,7 +30,7 @@ def build(stored: pa.Table, seeds: int | None = None) -> Report:
     paper = Paper(stored, seeds, Path(__file__).with_name("published.csv"), STREAMS | METHODS, POOR_TARGETS)
     smallest = paper.cells("cr-table2", "stream", "method")
     copies = paper.cells("cr-fig6", "method", "reinjections")
-    sizes = paper.cells("cr-fig7", "stream", "method", "per_class")
+    sizes = paper.cells("cr-fig7", "stream", "per_class", "method")
     noises = paper.cells("cr-fig8", "method", "noise")
     figures = [figure6(paper, copies), figure7(paper, sizes), figure8(paper, noises)]
     return items.report("Combined Replay", [table2(smallest), *figures], [smallest, copies, sizes, noises])

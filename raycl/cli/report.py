@@ -18,7 +18,8 @@ if TYPE_CHECKING:
 
 Out = Annotated[str | None, Option(metavar="DIR", help="Where the files go. [default: raycl-reports/NAME]")]
 Baseline = Annotated[
-    list[str] | None, Option(metavar="KEY=V", help="The cells that the others are compared with.")
+    list[str] | None,
+    Option(metavar="KEY=V", help="Compare the other cells with those that have this setting."),
 ]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from matplotlib import figure as mpl
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullLocator
 
@@ -22,15 +23,13 @@ MAX_WARNING_LINES = 5
 
 Look = dict[str, Any]
 _REDUCED: Look = {"linestyle": (0, (3, 1.5)), "markerfacecolor": "white"}
-_LEVEL: Look = {"linestyle": (0, (1, 1.2)), "marker": "", "linewidth": 1.4}
+_LEVEL: Look = {"linestyle": (0, (1, 1.2)), "linewidth": 1.4}
 
 
 def pictures(figure: Figure) -> dict[str, bytes]:
     """A figure's PNG and PDF."""
     drawn = draw(figure)
-    png = style.rendered(drawn, "png")
-    drawn.set_layout_engine("none")  # laying out is half of the cost, and is done
-    return {"png": png, "pdf": style.rendered(drawn, "pdf")}
+    return {kind: style.rendered(drawn, kind) for kind in ("png", "pdf")}
 
 
 def width(figure: Figure) -> float:
@@ -44,17 +43,23 @@ def draw(figure: Figure) -> mpl.Figure:
     rows = math.ceil(count / columns)
     looks = _looks(figure.panels)
     legend = _legend(figure.panels, looks)
-    legend_rows = _legend_rows([str(handle.get_label()) for handle in legend], inches)
+    labels = [str(handle.get_label()) for handle in legend]
+    legend_rows = _legend_rows(labels, inches)
+    legend_lines = legend_rows * max((label.count("\n") + 1 for label in labels), default=0)
     warnings = _warning_lines(figure)
     if len(warnings) > MAX_WARNING_LINES:
         warnings[MAX_WARNING_LINES - 1 :] = ["… The figure's notes have the rest."]
-    row_height = inches / columns * 0.95 if figure.heatmaps else max(2.0, inches / columns * 0.66)
+    row_height = inches * 0.95 / columns if figure.heatmaps else 2.8 if rows == 1 else 2.15
 
-    with style.figure(inches, rows * row_height + LINE * (legend_rows + len(warnings) + 1)) as drawn:
+    with style.figure(inches, rows * row_height + LINE * (legend_lines + len(warnings) + 1)) as drawn:
         axes = [drawn.add_subplot(rows, columns, place + 1) for place in range(count)]
         titles = [panel.title for panel in figure.panels] or [title for title, _ in figure.heatmaps]
         for ax, title in zip(axes, titles, strict=True):
-            ax.set_title(style.literal(textwrap.fill(title, int(13 * inches / columns), max_lines=3)))
+            ax.set_title(
+                style.literal(
+                    textwrap.fill(title, int(13 * inches / columns), max_lines=3, break_on_hyphens=False)
+                )
+            )
         if figure.heatmaps:
             _heatmaps(drawn, axes, figure.heatmaps, columns)
         else:
@@ -62,11 +67,14 @@ def draw(figure: Figure) -> mpl.Figure:
         if legend:
             ncols = math.ceil(len(legend) / legend_rows)
             # A space keeps a name that starts with an underscore from being hidden.
-            labels = [f" {style.literal(handle.get_label())}" for handle in legend]
+            labels = [f" {style.literal(label)}" for label in labels]
             drawn.legend(legend, labels, loc="outside upper center", ncols=ncols, handletextpad=0.3)
         if warnings:
             text = style.literal("\n".join(warnings))
-            drawn.supxlabel(text, x=0.01, ha="left", fontsize=6.5, color="#555555", style="italic")
+            drawn.supxlabel(text, x=0.01, ha="left", fontsize=6.5, color="#555555")
+        # Once, in place of a blind drawing before each file.
+        ConstrainedLayoutEngine().execute(drawn)
+        drawn.set_layout_engine(None)
     return drawn
 
 
@@ -118,34 +126,50 @@ def _legend(panels: Sequence[Panel], looks: dict[str, Look]) -> list[Line2D]:
 
 def _panels(axes: list[Axes], panels: Sequence[Panel], looks: dict[str, Look]) -> None:
     mixed = _mixed(panels)
-    for ax, panel in zip(axes, panels, strict=True):
-        scale = 100 if panel.metric == "accuracy" else 1
-        for series in panel.series:
-            look = looks[series.label] | (_REDUCED if mixed and series.reduction else {})
-            if series.points:
-                _series(ax, series, scale, look, bars=panel.x_kind != "tasks")
+    placed = list(zip(axes, panels, strict=True))
+    for ax, panel in placed:
+        for series in filter(lambda series: series.points, panel.series):
+            _series(ax, panel, series, looks[series.label] | (_REDUCED if mixed and series.reduction else {}))
         ax.set(xlabel=style.literal(panel.x_label), ylabel=_y_label(panel))
-        xs = sorted({p.x for s in panel.series for p in s.points if panel.x_kind == "tasks" or not s.level})
-        if not xs:
-            ax.text(0.5, 0.5, "no results", transform=ax.transAxes, ha="center", color="#777777")
-            ax.set_xticks([])
-        elif panel.x_kind == "tasks":
-            ax.set_xticks(_task_ticks(int(xs[-1])))
-        elif panel.x_kind == "bytes":
-            _bytes_axis(ax, xs)
-        else:
-            _setting_axis(ax, xs)
-        _published(ax, panel, looks, xs[-1] if xs else 1, scale)
+        if not ax.lines:
+            ax.text(0.45, 0.5, "no results", transform=ax.transAxes, ha="center", color="#777777")
+    # Panels of one stream share their scales, so that places in them can be compared.
+    for alike in groups(placed, lambda pair: (pair[1].scale_of, pair[1].x_label)):
+        _x_axes(alike, looks)
+    for alike in groups(placed, lambda pair: (pair[1].scale_of, pair[1].metric)):
+        _y_axes([ax for ax, _ in alike], _scale(alike[0][1]))
 
-    # Panels that show one quantity of one stream have one scale, so that heights can be compared.
-    for alike in groups(zip(axes, panels, strict=True), lambda pair: (pair[1].metric, pair[1].scale_of)):
-        limits = [ax.get_ylim() for ax, _ in alike if ax.lines]
-        low, high = (-2, 102) if alike[0][1].metric == "accuracy" else (-1.02, 1.02)
-        for ax, _ in alike:
-            if limits:  # the interval of two or three seeds can reach past what is possible
-                ax.set_ylim(max(low, np.min(limits)), min(high, np.max(limits)))
-            else:
-                ax.set_yticks([])
+
+def _x_axes(alike: Sequence[tuple[Axes, Panel]], looks: dict[str, Look]) -> None:
+    first, kind = alike[0][0], alike[0][1].x_kind
+    lines = (s for _, panel in alike for s in panel.series if kind == "tasks" or not s.level)
+    xs = sorted({point.x for series in lines for point in series.points})
+    for ax, _ in alike[1:]:
+        ax.sharex(first)
+    first.autoscale(axis="x")
+    if not xs:
+        first.set_xticks([])
+    elif kind == "tasks":
+        first.set_xticks(_task_ticks(int(xs[-1])))
+    else:
+        (_bytes_axis if kind == "bytes" else _setting_axis)(first, xs)
+    if any(series.published is not None for _, panel in alike for series in panel.series):
+        _published(alike, looks, last=xs[-1] if xs else 1)
+
+
+def _y_axes(axes: Sequence[Axes], scale: int) -> None:
+    limits = [ax.get_ylim() for ax in axes if ax.lines]
+    # The interval of two or three seeds can reach far past what is possible.
+    low, high = (-2, 102) if scale == 100 else (-1.02, 1.02)
+    for ax in axes:
+        if limits:
+            ax.set_ylim(max(low, np.min(limits)), min(high, np.max(limits)))
+        else:
+            ax.set_yticks([])
+
+
+def _scale(panel: Panel) -> int:
+    return 100 if panel.metric == "accuracy" else 1
 
 
 def _y_label(panel: Panel) -> str:
@@ -154,31 +178,34 @@ def _y_label(panel: Panel) -> str:
     return "Average accuracy (%)" if panel.x_kind == "tasks" else "Final accuracy (%)"
 
 
-def _series(ax: Axes, series: Series, scale: float, look: Look, bars: bool) -> None:
+def _series(ax: Axes, panel: Panel, series: Series, look: Look) -> None:
+    scale = _scale(panel)
     x, mean, half = np.array([point[:3] for point in series.points], float).T * [[1], [scale], [scale]]
     shade: Look = {"color": look["color"], "alpha": 0.11, "linewidth": 0}
-    if series.level:
+    if series.level and panel.x_kind != "tasks":
         ax.axhline(mean[0], **look | _LEVEL)
         if series.points[0].half_width:
             ax.axhspan(mean[0] - half[0], mean[0] + half[0], **shade)
         return
+    if series.level:
+        x, mean, half, look = np.array([1, x[0]]), mean.repeat(2), half.repeat(2), look | _LEVEL
+    look = look | {"markersize": 4.5} if len(x) == 1 else look
     ax.plot(x, mean, markevery=math.ceil(len(x) / 25), markeredgewidth=0.7, **look)
-    if bars or len(x) == 1:
+    if panel.x_kind != "tasks" or len(x) == 1:
         ax.vlines(x, mean - half, mean + half, color=look["color"], linewidth=0.8, alpha=0.6)
     else:
         ax.fill_between(x, mean - half, mean + half, **shade)
 
 
-def _published(ax: Axes, panel: Panel, looks: dict[str, Look], last: float, scale: float) -> None:
-    """The paper's final values, in a column of their own after the last task."""
-    values = [(series.label, series.published) for series in panel.series if series.published is not None]
-    if not values:
-        return
+def _published(alike: Sequence[tuple[Axes, Panel]], looks: dict[str, Look], last: float) -> None:
+    """The paper's final values, in a strip of their own after the last task."""
     step = max(last - 1, 1) / 7
-    # Side by side, since many lie within a point of each other.
-    for x, (label, value) in zip(last + step * np.linspace(0.65, 1.35, len(values)), values, strict=True):
-        ax.plot(x, scale * value, markeredgewidth=0.7, **looks[label])
-    ax.axvspan(last + 0.5 * step, last + 1.5 * step, color="#f1f1f1", zorder=0, linewidth=0)
+    for ax, panel in alike:
+        values = [(series.label, series.published) for series in panel.series if series.published is not None]
+        # Side by side, since many lie within a point of each other.
+        for x, (label, value) in zip(last + step * np.linspace(0.65, 1.35, len(values)), values, strict=True):
+            ax.plot(x, _scale(panel) * value, markeredgewidth=0.7, **looks[label])
+        ax.axvspan(last + 0.5 * step, last + 1.5 * step, color="#f1f1f1", zorder=0, linewidth=0)
     ticks = list(ax.get_xticks())
     ax.set_xticks([*ticks, last + step], [*(f"{tick:.0f}" for tick in ticks), "paper"])
     ax.set_xlim(1 - step / 3, last + 1.5 * step)
@@ -188,7 +215,7 @@ def _task_ticks(tasks: int, most: int = 10) -> list[int]:
     if tasks <= most:
         return list(range(1, tasks + 1))
     round_ones = MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]).tick_values(0, tasks)
-    return [1, *(int(tick) for tick in round_ones if 1 < tick < 0.92 * tasks), tasks]
+    return [1, *(int(tick) for tick in round_ones if 1 < tick < 0.86 * tasks), tasks]
 
 
 def _setting_axis(ax: Axes, xs: Sequence[float]) -> None:

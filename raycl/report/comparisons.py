@@ -11,6 +11,7 @@ from raycl.report.document import Entry, Note, Section, Table
 from raycl.report.grid import Grid, without
 from raycl.report.scores import ACCURACY
 from raycl.report.statistics import LEVEL, holm, paired
+from raycl.report.text import plural
 from raycl.sweep.document import known_key
 from raycl.sweep.resolve import known_keys, matches
 
@@ -37,14 +38,13 @@ def table(grid: Grid, baseline: Mapping[str, str], notes: Sequence[Note]) -> Tab
         rule = "All pairs are compared."
     else:
         rule = (
-            f"In a stream of over {ALL_PAIRS_UP_TO} cells, each is compared with the first that has a "
-            "result. --baseline KEY=V names another."
+            f"In a stream of over {ALL_PAIRS_UP_TO} cells, each is compared with the first that has a result."
         )
     caption = "Accuracy of the cell minus that of the other, in points, over the n seeds that both finished"
     if tested:
         caption += (
             f", ± the 95% t interval of that one difference. p is of a two-sided paired t test; Holm's p is "
-            f"corrected for the {len(tested):,} in this table, and bold if under {1 - LEVEL:.2f}"
+            f"corrected for this table's {plural(len(tested), 'test')}, and bold if under {1 - LEVEL:.2f}"
         )
     else:
         rule += " An interval and a test need two seeds."
@@ -67,7 +67,7 @@ def _checked(grid: Grid, baseline: Mapping[str, str]) -> dict[str, str]:
     if wanted and not split:
         if any(_is_baseline(runs, wanted) for runs in grid.cells):
             raise InputError(f"--baseline: {spelt(wanted, wanted)} leaves no cell of its stream to compare")
-        names = "; ".join(list(dict.fromkeys(spelt(s, grid.method_keys) for s in grid.settings))[:8])
+        names = "; ".join(list(dict.fromkeys(spelt(s, grid.naming_keys) for s in grid.settings))[:8])
         raise InputError(f"--baseline: {spelt(wanted, wanted)} matches no cell. They begin: {names}")
     return wanted
 
@@ -83,7 +83,7 @@ def _pairs(grid: Grid, stream: Sequence[CellRuns], baseline: Mapping[str, str]) 
         first = next((runs for runs in stream if runs.done), stream[0])
         return [(runs, first) for runs in stream if runs is not first]
 
-    keys = without(grid.method_keys, baseline)
+    keys = without(grid.naming_keys, [*grid.stream_keys, *baseline])
     bases = [(runs, list(map(runs.settings.get, keys))) for runs in stream if _is_baseline(runs, baseline)]
     pairs = []
     for runs in (runs for runs in stream if bases and not _is_baseline(runs, baseline)):

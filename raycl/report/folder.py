@@ -27,7 +27,7 @@ def write(report: Report, out: str | os.PathLike[str]) -> Path:
         earlier = set(listing.read_text("utf-8").split()) if listing.exists() else set()
         present = {file.name for file in folder.iterdir()}
         files = _files(report)
-        if foreign := sorted(files.keys() & present - earlier):
+        if foreign := [name for name in files if name not in earlier and (folder / name).exists()]:
             raise InputError(
                 f"--out: {folder / foreign[0]} is not from a report, and would be replaced. "
                 "Move it, or name another folder"

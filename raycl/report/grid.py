@@ -34,12 +34,16 @@ class Grid:
     def method_keys(self) -> list[str]:
         return without(self.keys, self.stream_keys)
 
+    @cached_property
+    def naming_keys(self) -> list[str]:
+        return fewest(self.cells, self.keys)
+
     def stream_name(self, runs: CellRuns) -> str:
         return label(runs.settings, self.stream_keys)
 
     def name(self, runs: CellRuns) -> str:
         """Among the cells of its stream."""
-        return label(runs.settings, self.method_keys)
+        return label(runs.settings, without(self.naming_keys, self.stream_keys))
 
     def numeric_axes(self) -> list[str]:
         def is_numeric(key: str) -> bool:
@@ -47,6 +51,11 @@ class Grid:
             return len(values) > 1 and all(type(value) in (int, float) for value in values)
 
         return list(filter(is_numeric, self.keys))
+
+
+def fewest(cells: Sequence[CellRuns], keys: Sequence[str]) -> list[str]:
+    """Enough of some keys to tell cells apart: a table has room for more than a legend."""
+    return telling_keys([{key: runs.settings.get(key) for key in keys} for runs in cells])
 
 
 def with_settings(runs: CellRuns, keys: Iterable[str], record: Row) -> Row:

@@ -10,6 +10,7 @@ from raycl.report.document import Entry, Figure, Item, Note, Report, Section, Ta
 ROWS_A_PAGE = 48
 ONE_COLUMN = 60  # letters that fit across one column of a two-column paper
 
+_GAP = r"@{\hspace{14pt}}"
 _SYMBOLS = {
     **{letter: f"\\{letter}" for letter in "#$%&_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -106,7 +107,7 @@ def _table(table: Table) -> Iterator[str]:
     columns = ["r@{}l" if two else side for side, two in zip(table.align, spreads, strict=True)]
     for column, entry in placed(table.header[0]):
         if entry.span > 1:  # groups of columns stand apart
-            columns[column] = rf"@{{\hspace{{14pt}}}}{columns[column]}"
+            columns[column] = _GAP + columns[column]
     rows = (row for section in table.sections for row in (*table.header, *section.rows))
     letters = max(sum(len(entry.text) + len(entry.spread) + 2 for entry in row) for row in rows)
     kind = "table*" if letters > ONE_COLUMN else "table"
@@ -148,9 +149,13 @@ def _header(table: Table, spreads: list[bool]) -> Iterator[str]:
         cells, rules = [], []
         for column, entry in placed(row):
             first, width = column + sum(spreads[:column]) + 1, _width(column, entry, spreads)
-            cells.append(rf"\multicolumn{{{width}}}{{c}}{{{_text(entry)}}}" if width > 1 else _text(entry))
-            if entry.span > 1 and entry.text:
-                rules.append(rf"\cmidrule(lr){{{first}-{first + width - 1}}}")
+            # The gap before a group is part of the column to its left.
+            gap = entry.span > 1 and column + entry.span < len(spreads)
+            cells.append(
+                rf"\multicolumn{{{width}}}{{c{_GAP * gap}}}{{{_text(entry)}}}" if width > 1 else _text(entry)
+            )
+            if entry.span > 1:
+                rules.append(rf"\cmidrule(r{{{14 if gap else 4}pt}}){{{first}-{first + width - 1}}}")
         yield " & ".join(cells) + r" \\" + "".join(rules)
 
 

@@ -63,8 +63,8 @@ class Remarks:
 def _names(some: Sequence[PaperCell], among: Sequence[PaperCell], depth: int = 0) -> str:
     """Such as "ER (Ring, Reservoir), MER", where MER stands for all of its cells."""
     parts = []
-    for alike in groups(some, lambda cell: cell.name[depth]):
-        word = alike[0].name[depth]
-        whole = [cell for cell in among if cell.name[depth] == word]
-        parts.append(word if len(alike) == len(whole) else f"{word} ({_names(alike, whole, depth + 1)})")
+    for whole in groups(among, lambda cell: cell.name[depth]):
+        word = whole[0].name[depth]
+        if alike := [cell for cell in some if cell.name[depth] == word]:
+            parts.append(word if len(alike) == len(whole) else f"{word} ({_names(alike, whole, depth + 1)})")
     return ", ".join(parts)

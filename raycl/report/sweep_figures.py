@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from raycl.grouping import groups
@@ -10,7 +10,7 @@ from raycl.record import Row
 from raycl.report import scores, text
 from raycl.report.cells import CellRuns, label
 from raycl.report.document import Figure, Heatmap, Note, Panel, Series
-from raycl.report.grid import SIZES, Grid, with_settings, without
+from raycl.report.grid import SIZES, Grid, fewest, with_settings, without
 
 # What can be told apart by eye. The CSV files have everything that is past these.
 LINES_A_PANEL = 10
@@ -51,25 +51,28 @@ def _over_tasks(grid: Grid) -> list[Figure]:
 
 def _against(grid: Grid, key: str) -> list[Figure]:
     def series(name: str, line: Line) -> Series:
-        if line[0].settings.get(key) is None:
-            return dataclasses.replace(scores.against(name, line[:1], lambda _: 0), level=True)
-        return scores.against(name, [runs for runs in line if _has(runs, key)], scores.setting(key))
+        if _has(line[0], key):
+            return scores.against(name, line, scores.setting(key))
+        return dataclasses.replace(scores.against(name, line, lambda _: 0), level=True)
 
     streams = []
     stream_keys = without(grid.stream_keys, [key])
     for stream in groups(grid.cells, lambda runs: label(runs.settings, stream_keys)):
         lines = groups(stream, lambda runs: label(runs.settings, without(grid.keys, [key])))
         # A cell with one value of the setting is in no line. One that has no such setting is a level.
-        curves = [runs for line in lines if len(line) > 1 for runs in line if _has(runs, key)]
-        levels = [runs for runs in stream if not _has(runs, key)]
-        shown = curves + levels * (0 < len(levels) < LINES_A_PANEL) if curves else []
+        lines = [[runs for runs in line if _has(runs, key)] or line for line in lines]
+        curves = [line for line in lines if _has(line[0], key) and len(line) > 1]
+        with_levels = [line for line in lines if len(line) > 1 or not _has(line[0], key)]
+        fitting = with_levels if curves and len(with_levels) <= LINES_A_PANEL else curves
+        shown = [runs for line in fitting for runs in line]
         streams.append(
             [
                 Panel(title, key, [series(*line) for line in some.items()], "setting")
                 for title, some in _facets(grid, shown, [key])
             ]
         )
-    caption = f"{_MEANS} A dotted level is a cell that has no such setting."
+    dotted = any(line.level for stream in streams for panel in stream for line in panel.series)
+    caption = _MEANS + " A dotted level is a cell that has no such setting." * dotted
     return _paged(f"against-{key.replace('_', '-')}", f"Accuracy against {key}", caption, streams)
 
 
@@ -85,7 +88,7 @@ def _bytes(grid: Grid) -> list[Figure]:
     streams = [
         [
             Panel(title, x_label, [scores.against(*line, size) for line in lines.items()], "bytes")
-            for title, lines in _facets(grid, stream, SIZES)
+            for title, lines in _facets(grid, stream, SIZES, most=LABELS_A_FIGURE)
             for x_label, size in sizes.items()
         ]
         for stream in grid.streams
@@ -94,21 +97,23 @@ def _bytes(grid: Grid) -> list[Figure]:
     return _paged("bytes", "Accuracy against bytes", caption, streams, columns=2)
 
 
-def _facets(grid: Grid, cells: Sequence[CellRuns], along: Iterable[str]) -> list[Facet]:
+def _facets(
+    grid: Grid, cells: Sequence[CellRuns], along: Sequence[str], most: int = LINES_A_PANEL
+) -> list[Facet]:
     """One stream's cells as lines along some settings, in as many panels as it takes to read them."""
     if not cells:
         return []
-    along = list(along)
     keys = without(grid.method_keys, along)
     title = label(cells[0].settings, without(grid.stream_keys, along))
-    return _split(groups(cells, lambda runs: label(runs.settings, keys)), keys, title)
+    lines = groups(cells, lambda runs: label(runs.settings, keys))
+    return _split(lines, fewest([line[0] for line in lines], keys), title, most)
 
 
-def _split(lines: Sequence[Line], keys: Sequence[str], title: str) -> list[Facet]:
+def _split(lines: Sequence[Line], keys: Sequence[str], title: str, most: int) -> list[Facet]:
     def by(key: str) -> list[list[Line]]:
         return groups(lines, lambda line: line[0].settings.get(key))
 
-    if len(lines) <= LINES_A_PANEL:
+    if len(lines) <= most:
         return [(title, {label(line[0].settings, keys) or line[0].cell.method.name: line for line in lines})]
     # By method first, then by whatever makes the fewest panels.
     key = min((key for key in keys if len(by(key)) > 1), key=lambda key: (key != "method", len(by(key))))
@@ -116,9 +121,9 @@ def _split(lines: Sequence[Line], keys: Sequence[str], title: str) -> list[Facet
     loners = [some[0] for some in by(key) if len(some) == 1]
     for some in (some for some in by(key) if len(some) > 1):
         own = ", ".join(filter(None, (title, label(some[0][0].settings, [key]))))
-        facets += _split(some, [other for other in keys if other != key], own)
-    for start in range(0, len(loners), LINES_A_PANEL):
-        facets += _split(loners[start : start + LINES_A_PANEL], keys, title)
+        facets += _split(some, [other for other in keys if other != key], own, most)
+    for start in range(0, len(loners), most):
+        facets += _split(loners[start : start + most], keys, title, most)
     return facets
 
 
@@ -183,7 +188,7 @@ def _matrices(grid: Grid) -> Figure:
         name="matrices",
         title="Accuracy matrices",
         caption="The accuracy on each task after each task: the mean over the seeds that finished.",
-        heatmaps=[Heatmap(label(scored[i].settings, grid.keys), matrices[i]) for i in shown],
+        heatmaps=[Heatmap(label(scored[i].settings, grid.naming_keys), matrices[i]) for i in shown],
         columns=3 if len(shown) in (3, 5, 6, 9) else 4,
         notes=_left_out(len(shown), len(scored), "cells", "matrices"),
         records=records,

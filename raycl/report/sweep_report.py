@@ -55,8 +55,12 @@ def _summary(grid: Grid, notes: Sequence[Note]) -> Table:
         numbers = [ACCURACY.entry(runs), FORGETTING.entry(runs), *map(Entry, (str(len(runs.done)), *sizes))]
         return [*_settings(grid, runs), *numbers, *[Entry(", ".join(runs.notes))] * noted]
 
-    if hidden := without(varying(grid.settings), grid.keys):
+    varied = varying(grid.settings)
+    if hidden := without(varied, grid.keys):
         notes = [*notes, Note(f"Rows also differ, by their defaults, in: {', '.join(hidden)}.")]
+    shared = spelt(
+        grid.settings[0], (key for key in ("stream", "dataset", "features", "tasks") if key not in varied)
+    )
     header = [*grid.keys, ACCURACY.title, FORGETTING.title, "n", "Kept", "Network", *["Note"] * noted]
     keys = list(dict.fromkeys([*grid.keys, *(key for settings in grid.settings for key in settings)]))
     ruled = grid.streams if len(grid.streams) < len(grid.cells) else [grid.cells]
@@ -68,7 +72,7 @@ def _summary(grid: Grid, notes: Sequence[Note]) -> Table:
         align="l" * len(grid.keys) + "r" * 5 + "l" * noted,
         header=[list(map(Entry, header))],
         sections=[Section(list(map(row, stream))) for stream in ruled],
-        notes=notes,
+        notes=[*[Note(f"In every row: {shared}.")] * bool(shared), *notes],
         records=[_record(runs, keys) for runs in grid.cells],
     )
 

@@ -112,8 +112,11 @@ def failures(plan: Plan) -> list[str]:
 
 def runs_table(results: pa.Table) -> str:
     """A line a run."""
-    rows = results.drop_columns("accuracy_matrix").to_pylist()
-    keys = telling_keys([{key: value for key, value in row.items() if key not in OUTCOMES} for row in rows])
+    names = [name for name in results.column_names if name not in OUTCOMES]
+    distinct = set(zip(*(results[name].to_pylist() for name in names), strict=True))
+    keys = telling_keys([dict(zip(names, values, strict=True)) for values in distinct])
+    shown = {*keys, "run_id", "seed", "status", "accuracy", "forgetting", "seconds", "reduced", "outdated"}
+    rows = results.select([name for name in results.column_names if name in shown]).to_pylist()
     lines = [
         [
             row["run_id"],
