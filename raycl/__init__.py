@@ -8,6 +8,7 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "api": ("run", "results"),
+    "searching": ("search",),
     "errors": ("InputError",),
     "component": ("setting",),
     "data": ("Batch", "Source"),
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from raycl.memory import Memory, Offer, Writer, writer
     from raycl.methods import Method, State, TaskView, method
     from raycl.models import Net, Network, network
+    from raycl.searching import search
     from raycl.streams import Stream, Task, stream
 
 

@@ -125,6 +125,10 @@ class Registry(Mapping[str, type[C]], Generic[C]):
         return register
 
     @classmethod
+    def added_by(cls, origin: str) -> list[type[Component]]:
+        return [part for registry in cls._all for part in registry.values() if part.origin() == origin]
+
+    @classmethod
     def forget(cls, origin: str) -> None:
         """Remove what a file has added, of every kind."""
         for registry in cls._all:

@@ -58,6 +58,9 @@ def load(path: Path) -> None:
         _loaded[path] = _Loaded(names, {file: file.read_bytes() for file in files} | {path: source})
         if sys.exception():
             unload(path)
+    # Fixed now, so that running it, which may change its globals, does not change its runs' ids.
+    for part in Registry.added_by(str(path)):
+        part.revision = part.revision
 
 
 def files(path: Path) -> list[Path]:

@@ -61,13 +61,6 @@ class Cell:
     # Settings that differ from the stream's paper. A run with any is labelled reduced.
     departures: tuple[str, ...] = ()
 
-    def __post_init__(self) -> None:  # TEMP
-        from raycl.models.networks import NoNetwork
-        from raycl.models.optimizers import SGD
-
-        if not self.method.trains:
-            vars(self).update(training=Training(), network=NoNetwork(), optimizer=SGD())
-
     @property
     def parts(self) -> dict[str, Component]:
         values = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))

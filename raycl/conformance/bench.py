@@ -90,8 +90,8 @@ class Bench:
                 valid.append(self.part.parse(key, other))
         return [other for other in valid if other != value]
 
-    def start(self, spec: RunSpec) -> Run:
-        return Run(spec, _resident(spec.cell.source))
+    def start(self, spec: RunSpec, device: str = "cpu") -> Run:
+        return Run(spec, _resident(spec.cell.source, device))
 
     def finish(self, runs: list[Run], batched: bool = False) -> list[Run]:
         stages = Stages(run.spec for run in runs)
@@ -118,7 +118,7 @@ def held(run: Run) -> Outcome:
 def outcome(run: Run) -> Outcome:
     found = held(run) | {"the accuracies": torch.tensor([value for row in run.matrix for value in row])}
     if not run.diverged:
-        batch = run.feed.test(0, torch.from_numpy(run.tasks[0].test))
+        batch = run.feed.test(0, torch.from_numpy(run.tasks[0].test).to(run.feed.data.device))
         found["the predictions"] = run.cell.method.predict(run.net, batch, dict(run.state))
     return found
 
@@ -128,14 +128,16 @@ def difference(one: Outcome, other: Outcome, tolerance: float = 0.0) -> str | No
     for name in one | other:
         if name not in one or name not in other or one[name].shape != other[name].shape:
             return name
-        if not torch.allclose(one[name].double(), other[name].double(), tolerance, tolerance, equal_nan=True):
+        if not torch.allclose(
+            one[name].double().cpu(), other[name].double().cpu(), tolerance, tolerance, equal_nan=True
+        ):
             return name
     return None
 
 
 @functools.lru_cache(maxsize=4)
-def _resident(source: Source) -> Resident:
-    return Resident(source, source.load(), torch.device("cpu"))
+def _resident(source: Source, device: str) -> Resident:
+    return Resident(source, source.load(), torch.device(device))
 
 
 def _digits(side: int, turns: int = 1) -> str:

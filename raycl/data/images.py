@@ -36,13 +36,13 @@ class _Header(NamedTuple):
 def read_images(pictures: Callable[[], Iterator[Picture]], count: int, side: int | None) -> np.ndarray:
     """(count, height, width, channels), grey only if all are.
 
-    Images of one size keep it, if they fit the limit and no `side` is given. Otherwise each becomes the
+    Images of one size keep it, if they are small enough and no `side` is given. Otherwise each becomes the
     square at its centre, by default with the median of their shorter sides, up to MAX_SIDE.
     """
     width, height, channels = _header(next(pictures()))
     threads = width * height >= _WORTH_THREADS
     if side is None:
-        if count * width * height * channels <= MAX_BYTES:
+        if min(width, height) <= MAX_SIDE and count * width * height * channels <= MAX_BYTES:
             pixels = _stacked(_decoded(pictures(), None, threads), count)
             if pixels is not None:
                 return pixels

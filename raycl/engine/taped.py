@@ -1,6 +1,7 @@
 """Gradients for one run on its own."""
 
 from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -89,7 +90,7 @@ class TapedNet(Net):
         if getattr(value, "shape", None) != ():
             raise LossShapeError(value)
         self.loss_sum += value
-        wanted = [*(edge for _, _, edge in tape), *self._leaves, self.weights]
+        wanted: list[Any] = [*(edge for _, _, edge in tape), *self._leaves, self.weights]
         *found, whole = torch.autograd.grad(value, wanted, allow_unused=True)
         outers = [
             (index, delta, x) for (index, x, _), delta in zip(tape, found, strict=False) if delta is not None

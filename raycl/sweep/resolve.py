@@ -9,7 +9,9 @@ from raycl.data.features import IMAGENET, Features, weights_id
 from raycl.data.source import find_parts
 from raycl.errors import InputError
 from raycl.memory import Writer
-from raycl.spec import Cell, Replay
+from raycl.models import SGD
+from raycl.models.networks import NoNetwork
+from raycl.spec import Cell, Replay, Training
 from raycl.streams import Stream
 from raycl.streams.base import task_sizes
 from raycl.sweep.document import Value
@@ -30,7 +32,8 @@ class Resolver:
 
     def cell(self, given: Layer, origin: str) -> Cell:
         draft = Draft(given, origin)
-        parts: dict[str, Any] = dict.fromkeys(("writer", "replay", "training", "network", "optimizer"))
+        parts: dict[str, Any] = {"writer": None, "replay": None}
+        parts |= {"training": Training(), "network": NoNetwork(), "optimizer": SGD()}  # if it trains nothing
         parts |= {kind: build(cls, draft.values) for kind, cls in draft.classes.items()}
         parts["stream"], source = self._on_data(parts["stream"], draft.values)
         if parts["writer"]:
@@ -123,8 +126,6 @@ def _sized(replay: Replay, writer: Writer, classes: int, values: Layer) -> Repla
 def _mismatch(cell: Cell) -> str | None:
     """Why the parts of a cell do not go together."""
     network, method, shape = cell.network, cell.method, cell.source.shape
-    if network is None:
-        return None
     if not network.flat and len(shape) != 3:
         return f"network: {network.name} needs images, and this data has rows of shape {shape}"
     if network.name == "resnet18" and max(shape[:2]) <= 8:

@@ -13,7 +13,6 @@ from PIL import Image
 
 import raycl
 from raycl.data import catalog, official
-from raycl.searching import search
 from raycl.store import Store
 
 # It goes wrong as the environment says, which is no part of a run's id.
@@ -197,6 +196,5 @@ def test_the_examples_in_the_docs(monkeypatch, capsys):
     Path("er-digits.yaml").write_text(blocks["yaml"])
     done = cli(*shlex.split(blocks["sh"])[1:])
     assert done.returncode == 0 and "Winner minus defaults" in done.stdout
-    monkeypatch.setitem(vars(raycl), "search", search)
     exec(blocks["python"])
     assert capsys.readouterr().out.startswith(done.stdout)

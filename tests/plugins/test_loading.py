@@ -1,0 +1,144 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import raycl
+from raycl import plugins
+from raycl.errors import InputError
+from raycl.sweep import load
+
+TWO = '''
+from tools import weight
+SCALE = 2.0
+
+def scaled(loss):
+    return SCALE * loss
+
+@raycl.method("one")
+class One(raycl.Method):
+    """Its docstring."""
+    def loss(self, net, new, old, state):
+        return scaled(super().loss(net, new, old, state))
+
+@raycl.method("two")
+class Two(raycl.Method):
+    def loss(self, net, new, old, state):
+        return weight() * super().loss(net, new, old, state)
+'''
+TOOLS = "def weight():\n    return 0.5\n"
+BASE = {"stream": "split", "dataset": "digits", "tasks": 2, "train_rows": 30, "hidden": "8"}
+SWEEP = {"plugins": ["mine.py"], "base": BASE | {"method": ["one", "two", "er"]}}
+
+
+def ids(sweep=SWEEP):
+    return {entry.cell.method.name: entry.cell.id for entry in load(sweep).entries}
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "rerun"),
+    [
+        ("return scaled(", "return 3 * scaled(", {"one"}),
+        ("SCALE = 2.0", "SCALE = 3.0", {"one"}),
+        ("SCALE * loss", "SCALE + loss", {"one"}),
+        ("return 0.5", "return 0.6", {"two"}),
+        ("Its docstring.", "Another.", set()),
+        ("    return SCALE * loss", '    """Doc."""\n    # why\n    return (SCALE  *  loss)\n', set()),
+        ("\n", "\r\n", set()),
+    ],
+)
+def test_an_edit_reruns_its_cells_and_no_others(plugin, before, after, rerun):
+    plugin(TWO), plugin(TOOLS, "tools.py")
+    old = ids()
+    plugin(TWO.replace(before, after)), plugin(TOOLS.replace(before, after), "tools.py")
+    assert {name for name, new in ids().items() if new != old[name]} == rerun
+
+
+def test_ids_are_the_same_in_another_folder_and_process(plugin):
+    path, tools = plugin(TWO), plugin(TOOLS, "tools.py")
+    here = ids()
+    assert plugins.files(path) == [path, tools]
+    Path("elsewhere").mkdir()
+    for file in (path, tools):
+        file.rename(Path("elsewhere") / file.name)
+    program = f"from raycl.sweep import load; print([e.cell.id for e in load({SWEEP}).entries])"
+    found = subprocess.run([sys.executable, "-c", program], cwd="elsewhere", capture_output=True, text=True)
+    assert found.stdout.strip() == str(list(here.values()))
+
+
+def test_running_a_plugin_does_not_change_its_ids(plugin):
+    (
+        plugin(TWO.replace("    return SCALE", "    calls.append(1)\n    return SCALE") + "calls = []"),
+        plugin(TOOLS, "tools.py"),
+    )
+    before = ids()
+    assert raycl.run(SWEEP, address="none", progress=False)["status"].to_pylist() == ["done"] * 3
+    assert ids() == before
+
+
+def test_an_id_describes_the_code_that_runs_and_not_a_later_edit(plugin):
+    """A module imported in a notebook stays as it was when its file is edited."""
+    plugin(TWO), plugin(TOOLS, "tools.py")
+    sweep = {"base": SWEEP["base"]}
+    program = "import mine, pathlib; from raycl.sweep import load; {}; print(load({}).entries[0].cell.id)"
+    edit = "file = pathlib.Path('mine.py'); file.write_text(file.read_text().replace('SCALE * loss', 'loss'))"
+    stale, fresh = (
+        subprocess.run(
+            [sys.executable, "-B", "-c", program.format(step, sweep)], capture_output=True, check=True
+        ).stdout
+        for step in (edit, "pass")
+    )
+    assert stale != fresh
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("import no_such_library", "mine.py:3: ModuleNotFoundError: No module named 'no_such_library'"),
+        ("def broken(:", "mine.py:3: SyntaxError"),
+        ("raise SystemExit(3)", "mine.py:3: SystemExit"),
+        (
+            '@raycl.method("A-GEM")\nclass Mine(raycl.Method): pass',
+            "mine.py:3: the method name 'A-GEM' is in use by raycl",
+        ),
+        (
+            '@raycl.method("x")\nclass A(raycl.Method): pass\n'
+            '@raycl.method("x")\nclass B(raycl.Method): pass',
+            "in use by A",
+        ),
+        ("@raycl.method\nclass Mine(raycl.Method): pass", "give the method a name"),
+        ('@raycl.method("x")\nclass Mine: pass', "must be a subclass of raycl.Method"),
+    ],
+)
+def test_a_plugin_that_cannot_load_is_named_with_its_cause(plugin, text, message):
+    plugin(text)
+    with pytest.raises(InputError) as error:
+        ids()
+    assert message in str(error.value)
+    assert "x" not in raycl.method
+
+
+@pytest.mark.slow
+def test_plugins_from_a_file_and_from_a_notebook_reach_workers_that_lack_them(plugin):
+    Path("code").mkdir()
+    plugin(TWO, "code/mine.py"), plugin(TOOLS, "code/tools.py")
+    sweep = {"plugins": ["code/mine.py"], "base": BASE | {"method": ["one", "two", "three"]}}
+    cell = """
+import raycl
+def factor(): return {}
+@raycl.method("three")
+class Three(raycl.Method):
+    power: float = 1.0
+    def loss(self, net, new, old, state):
+        return factor() * super().loss(net, new, old, state) ** self.power
+"""
+    program = f"""
+exec({cell.format(0)!r}); exec({cell.format(2.0)!r})
+on_ray, here = raycl.run({sweep}), raycl.run({sweep}, address="none", store="here")
+assert on_ray["status"].to_pylist() == ["done"] * 3, on_ray["error"]
+assert on_ray["accuracy_matrix"] == here["accuracy_matrix"]
+assert on_ray["accuracy_matrix"][0] == on_ray["accuracy_matrix"][2] != on_ray["accuracy_matrix"][1]
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
