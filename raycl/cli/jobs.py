@@ -82,6 +82,8 @@ def submit(
     else:
         name = cluster.start(archive, submission=submission.id, sweep=submission.sweep.name)
         _say(f"Job {name} is submitted.")
+    if opened.is_bucket:
+        _say(f"It writes to {opened.name} with the head's own credentials.")
     if detach:
         _say(f"To bring its results home: {_command('attach', name, cluster, opened)}")
         return print(name)

@@ -23,7 +23,7 @@ import raycl
 from raycl import plugins
 from raycl.data import DataInfo, catalog
 from raycl.errors import InputError
-from raycl.files import atomic
+from raycl.files import atomic, home
 from raycl.orchestration.search import History
 from raycl.report import results
 from raycl.report.text import size
@@ -83,9 +83,9 @@ class Submission:
         for weights in {source.features.file for source in sources if source.features} - {None}:
             self.files[self._place(Path(str(weights)))] = Path(str(weights))
         for part in order.own_data if with_data else []:
-            if not catalog.array_file(part).exists():
-                catalog.load(part)
-            self.files[f"data/{part.id}.npz"] = catalog.array_file(part)
+            file = self.files[f"data/{part.id}.npz"] = catalog.array_file(part)
+            if not file.exists() or file.stat().st_size < 10 * LIMIT:  # a larger one will hardly fit
+                catalog.load(part)  # which mends a copy that is gone or damaged
 
     @property
     def id(self) -> str:
@@ -208,8 +208,11 @@ def _cells(sweep: Sweep) -> str:
 def _keep(part: DataInfo, sent: Path) -> None:
     """The cache names a data set by its contents, so this cannot replace anyone else's."""
     if sent.exists():
-        with sent.open("rb") as source, atomic(catalog.array_file(part)) as target:
-            shutil.copyfileobj(source, target)
+        try:
+            with sent.open("rb") as source, atomic(catalog.array_file(part)) as target:
+                shutil.copyfileobj(source, target)
+        except OSError as error:
+            raise InputError(f"the head cannot keep {part.origin} in {home()}: {error.strerror}") from None
     elif not catalog.array_file(part).exists():
         raise InputError(
             f"--no-data: the head lacks {part.origin}. Copy it there, and `raycl data import` it"

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import ray
 
 from raycl.data.features import Shards
+from raycl.errors import InputError
 from raycl.orchestration import session
 from raycl.orchestration.cache import CacheAddress
 from raycl.orchestration.capacity import Capacity, capacity
@@ -60,13 +61,14 @@ class Tuned(ExitStack):
             experiment.fit(cache, self.device == "cuda", one_at_a_time=slots is last, borrowed=self._borrowed)
             barren = 0 if experiment.arrived or experiment.ended else barren + 1
             if barren == ATTEMPTS:
-                raise RuntimeError("Ray Tune cannot run trials") from experiment.breakdown
+                why = experiment.breakdown.strip().rpartition("\n")[2]
+                raise InputError(f"Ray could not start a trial in {ATTEMPTS} tries: {why}")
             for number, slot in enumerate(slots):
                 left = [spec for spec in slot.pack if spec.id not in experiment.arrived]
                 if not left:
                     continue
                 cause = experiment.ended.get(number)
-                if cause is None:  # Tune broke down first, which is no fault of these runs
+                if cause is None:  # it never started, or Tune broke down: no fault of these runs
                     later.append(Slot(left, slot.gpu))
                     continue
                 if len(left) == 1:

@@ -48,7 +48,8 @@ class Experiment(TrialProgressCallback):
         self._slots, self._finished, self._advance = slots, finished, advance
         self.arrived: set[str] = set()
         self.ended: dict[int, str] = {}  # by slot: what to blame for any run that has not arrived
-        self.breakdown: Exception | None = None  # Tune's own, as when its folder is deleted
+        self.breakdown = ""  # the last failure that no run is to blame for: Tune's, or a worker's start
+        self._started: set[int] = set()
         self._stop: BaseException | None = None
         self._busy = time.monotonic()
         self._staging: str | None = None
@@ -81,7 +82,7 @@ class Experiment(TrialProgressCallback):
                     ),
                 ).fit()
             except Exception as error:
-                self.breakdown = error
+                self.breakdown = f"{type(error).__name__}: {error}"
         if self._stop:
             raise self._stop
 
@@ -107,6 +108,7 @@ class Experiment(TrialProgressCallback):
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict, **info: Any
     ) -> None:
         self._staging = trial.local_experiment_path.removesuffix("driver_artifacts")
+        self._started.add(_number(trial))
         if refusal := result.get("refusal"):
             self._stop = InputError(refusal)
         shares, rows = result.pop("news", ({}, []))  # popped, or Tune would keep it in its state
@@ -120,15 +122,22 @@ class Experiment(TrialProgressCallback):
             self._stop = error
 
     def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
-        self.ended[trial.config["pack"]["number"]] = "The run ended its worker, as sys.exit() does."
+        self.ended[_number(trial)] = "The run ended its worker, as sys.exit() does."
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         blame = ""
         with suppress(OSError):
-            blame = Path(trial.error_file).read_text()
+            blame = re.sub(r"\x1b\[\d+m", "", Path(trial.error_file).read_text())
+        if _number(trial) not in self._started:
+            self.breakdown = blame
+            return
         if "ray::" not in blame:  # which heads the traceback of anything that a trial raises
             blame += "Its worker died each time: it crashed, or was killed for want of memory."
-        self.ended[trial.config["pack"]["number"]] = re.sub(r"\x1b\[\d+m", "", blame)
+        self.ended[_number(trial)] = blame
+
+
+def _number(trial: Trial) -> int:
+    return int(trial.config["pack"]["number"])
 
 
 def _request(config: dict[str, Any]) -> tune.PlacementGroupFactory:

@@ -13,7 +13,7 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants, utils
+from ray._private import ray_constants, services, utils
 from ray._private.accelerators.nvidia_gpu import NvidiaGPUAcceleratorManager
 from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -80,23 +80,24 @@ def embedded(gpus: int) -> Iterator[None]:
 
 @contextmanager
 def joined(address: str) -> Iterator[None]:
-    if address != "auto":
-        _knock(address)
     try:
-        try:
-            with patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 3):  # Ray's 20 take minutes
-                _init(address=address, runtime_env=_own_code())
-        except AuthenticationError:
-            raise InputError(
-                f"--address: the token for {address} is missing or wrong. {TOKEN_HELP}"
-            ) from None
-        except (ConnectionError, RuntimeError, ValueError) as error:
-            cause = " ".join(str(error.__cause__ or error).split())
-            hint = "From outside a cluster, use `raycl submit`" if "Version mismatch" not in cause else ""
-            raise InputError(f"--address: cannot join a Ray cluster at {address}: {cause} {hint}") from None
+        _join(address)
         yield
     finally:
         ray.shutdown()
+
+
+def _join(address: str) -> None:
+    address = _answering(address)
+    try:
+        with patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 3):  # Ray's 20 take minutes
+            _init(address=address, runtime_env=_own_code())
+    except AuthenticationError:
+        raise InputError(f"--address: the token for {address} is missing or wrong. {TOKEN_HELP}") from None
+    except (ConnectionError, RuntimeError, ValueError) as error:
+        cause = " ".join(str(error.__cause__ or error).split())
+        hint = "" if "Version mismatch" in cause else " From outside a cluster, use `raycl submit`"
+        raise InputError(f"--address: cannot join a Ray cluster at {address}: {cause}{hint}") from None
 
 
 def _init(**options: Any) -> None:
@@ -105,15 +106,17 @@ def _init(**options: Any) -> None:
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
 
 
-def _knock(address: str) -> None:
-    """Ray tries a dead address for minutes."""
+def _answering(address: str) -> str:
+    """HOST:PORT, once something is seen to listen there. Ray would try a dead address for minutes."""
     try:
-        place = urlsplit(f"//{address}")
+        found = str(services.canonicalize_bootstrap_address(address)) if address == "auto" else address
+        place = urlsplit(f"//{found}")
         if not (place.hostname and place.port):
             raise ValueError("expected HOST:PORT, auto, or none")
         socket.create_connection((place.hostname, place.port), CONNECT_SECONDS).close()
     except (OSError, ValueError) as error:
         raise InputError(f"--address: no Ray cluster answers at {address}: {error}") from None
+    return found
 
 
 def _own_code() -> dict[str, list[str]] | None:

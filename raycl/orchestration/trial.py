@@ -40,6 +40,7 @@ def _run(pack: bytes, share: float, cache: CacheAddress, needs_gpu: bool, report
         torch.cuda.set_per_process_memory_fraction(0.9 * share)  # a batch that passes this is halved
     elif needs_gpu:
         raise InputError("--device: cuda was asked for, but its torch cannot use the GPU that Ray gave it")
+    tune.report({"started": True})  # from here on, a death may be a run's doing
     for row in run_pack(specs, cache.arrays(specs[0].cell.source), device=device, progress=reporter.advance):
         if row["status"] == "failed" and _OUT_OF_MEMORY.search(row["error"].strip().splitlines()[-1]):
             reporter.send()

@@ -1,10 +1,12 @@
 """A real Ray cluster on loopback, and a sweep that stops half way for a fault to be put in."""
 
 import contextlib
+import functools
 import json
 import os
 import secrets
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -232,7 +234,10 @@ class Watched:
         (self.control / "hold").touch()
         command = [sys.executable, *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        self._drivers.append(driver := subprocess.Popen(command, env=os.environ | env, **pipes))
+        # A shell starts what it puts in the background with Ctrl-C ignored, and children inherit that.
+        hearing = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        driver = subprocess.Popen(command, env=os.environ | env, preexec_fn=hearing, **pipes)
+        self._drivers.append(driver)
 
         def waits():
             assert driver.poll() is None, driver.communicate()[1]
