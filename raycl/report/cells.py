@@ -99,7 +99,7 @@ def spelt(settings: Mapping[str, Scalar], keys: Iterable[str]) -> str:
 
 def label(settings: Mapping[str, Scalar], keys: Iterable[str]) -> str:
     """A short name for a cell, such as "er, ring, lr=0.1"."""
-    present = [key for key in keys if settings.get(key) is not None]
+    present = [key for key in keys if key in settings]
     return ", ".join(str(settings[key]) if key in _NAMES else spelt(settings, [key]) for key in present)
 
 

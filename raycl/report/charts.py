@@ -49,17 +49,15 @@ def draw(figure: Figure) -> mpl.Figure:
     warnings = _warning_lines(figure)
     if len(warnings) > MAX_WARNING_LINES:
         warnings[MAX_WARNING_LINES - 1 :] = ["… The figure's notes have the rest."]
-    row_height = inches * 0.95 / columns if figure.heatmaps else 2.8 if rows == 1 else 2.15
+    names = [panel.title for panel in figure.panels] or [title for title, _ in figure.heatmaps]
+    titles = [textwrap.wrap(name, int(13 * inches / columns), break_on_hyphens=False) for name in names]
+    row_height = inches * 0.85 / columns if figure.heatmaps else 2.6 if rows == 1 else 2.0
+    row_height += LINE * max(map(len, titles))
 
     with style.figure(inches, rows * row_height + LINE * (legend_lines + len(warnings) + 1)) as drawn:
         axes = [drawn.add_subplot(rows, columns, place + 1) for place in range(count)]
-        titles = [panel.title for panel in figure.panels] or [title for title, _ in figure.heatmaps]
         for ax, title in zip(axes, titles, strict=True):
-            ax.set_title(
-                style.literal(
-                    textwrap.fill(title, int(13 * inches / columns), max_lines=3, break_on_hyphens=False)
-                )
-            )
+            ax.set_title(style.literal("\n".join(title)))
         if figure.heatmaps:
             _heatmaps(drawn, axes, figure.heatmaps, columns)
         else:

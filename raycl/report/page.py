@@ -33,7 +33,7 @@ thead { position: sticky; top: 0; background: #fff }
 th, td { padding: .15rem .6rem; text-align: left }
 thead tr:last-child th, tbody:not(:last-child) tr:last-child td { border-bottom: 1px solid #8a929c }
 tbody tr:hover { background: #f1f5f9 }
-sup { line-height: 0; font-style: normal; color: #a33d00 }
+sup { font-size: 10px; line-height: 0; font-style: normal; color: #a33d00 }
 .r sup { display: inline-block; width: 0 }
 .r, .mean { text-align: right }
 .c { text-align: center }

@@ -72,7 +72,7 @@ def _against(grid: Grid, key: str) -> list[Figure]:
             ]
         )
     dotted = any(line.level for stream in streams for panel in stream for line in panel.series)
-    caption = _MEANS + " A dotted level is a cell that has no such setting." * dotted
+    caption = _MEANS + " A dotted level is a cell that has no value for this setting." * dotted
     return _paged(f"against-{key.replace('_', '-')}", f"Accuracy against {key}", caption, streams)
 
 

@@ -78,8 +78,7 @@ def _summary(grid: Grid, notes: Sequence[Note]) -> Table:
 
 
 def _settings(grid: Grid, runs: CellRuns) -> list[Entry]:
-    values = map(runs.settings.get, grid.keys)
-    return [Entry("–" if value is None else typed(value)) for value in values]
+    return [Entry(typed(runs.settings[key]) if key in runs.settings else "–") for key in grid.keys]
 
 
 def _bytes(count: float) -> str:

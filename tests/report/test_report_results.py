@@ -58,7 +58,7 @@ def test_telling_keys_tell_every_cell_apart_with_no_key_to_spare():
     ]
     assert telling_keys(settings) == ["method", "epochs"]
     assert telling_keys(settings, always=["lr"]) == ["method", "lr", "epochs"]
-    assert label({"method": "er", "noise": 1.0, "tasks": None}, ["method", "noise", "tasks"]) == "er, noise=1"
+    assert label({"method": "er", "noise": 1.0}, ["method", "noise", "tasks"]) == "er, noise=1"
 
 
 def test_status_counts_each_state_and_names_the_error(store):
