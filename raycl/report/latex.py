@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from raycl.report.charts import printed_in_full
 from raycl.report.document import Entry, Figure, Item, Note, Report, Section, Table, placed
 
-ROWS_A_PAGE = 48
+ROWS_A_PAGE = 40
 ONE_COLUMN = 60  # letters that fit across one column of a two-column paper
 
 _GAP = r"@{\hspace{14pt}}"
@@ -92,7 +92,8 @@ def _notes(shown: Iterable[Note]) -> list[str]:
 def _figure(figure: Figure) -> list[str]:
     kind = "figure*" if len(figure.panels or figure.heatmaps) > 1 else "figure"
     notes = [note for note in figure.notes if note.text not in printed_in_full(figure)]
-    picture = _fitted(rf"\includegraphics{{{figure.name}.pdf}}%")
+    height = r"\ifdim\height>.8\textheight.8\textheight\else\height\fi"  # the caption needs the rest
+    picture = _fitted(rf"\resizebox{{!}}{{{height}}}{{\includegraphics{{{figure.name}.pdf}}}}%")
     return [
         rf"\begin{{{kind}}}[!htbp]\centering",
         *picture,

@@ -104,7 +104,7 @@ def test_a_long_table_loses_no_row(tmp_path, typeset):
     names = [f"row{number}" for number in range(130)]
     folder.write(Report("long", [], [table(names)]), tmp_path)
     text = typeset(tmp_path / "report.tex")
-    assert set(re.findall(r"row\d+", text)) == set(names) and text.count("Table 1:") == 3
+    assert set(re.findall(r"row\d+", text)) == set(names) and text.count("Table 1:") == 4
 
 
 # The page allows no script of its own, so one beside it looks in through a frame.
