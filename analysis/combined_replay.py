@@ -70,7 +70,8 @@ def figure7(paper: Paper, cells: list[PaperCell]) -> Figure:
 def figure8(paper: Paper, cells: list[PaperCell]) -> Figure:
     panels = both(paper, "", cells, "noise", "Noise strength")
     claim = "In the paper, CR rises with the noise; AHBN gains from 0.1 to 0.3 and loses beyond."
-    return items.figure(8, "The strength of the noise on MNIST, with 10 slots", claim, cells, panels, 2)
+    figure = items.figure(8, "The strength of the noise on MNIST, with 10 slots", claim, cells, panels, 2)
+    return dataclasses.replace(figure, labels=list(METHODS.values()))
 
 
 if __name__ == "__main__":

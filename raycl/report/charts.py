@@ -41,7 +41,7 @@ def draw(figure: Figure) -> mpl.Figure:
     count, inches = len(figure.panels or figure.heatmaps), width(figure)
     columns = min(figure.columns, count)
     rows = math.ceil(count / columns)
-    looks = _looks(figure.panels)
+    looks = _looks(figure)
     legend = _legend(figure.panels, looks)
     labels = [str(handle.get_label()) for handle in legend]
     legend_rows = _legend_rows(labels, inches)
@@ -95,9 +95,9 @@ def _legend_rows(labels: Sequence[str], inches: float) -> int:
     return len(labels)
 
 
-def _looks(panels: Sequence[Panel]) -> dict[str, Look]:
+def _looks(figure: Figure) -> dict[str, Look]:
     """A colour and a marker for each label. Series with no runs count too, so gaps change no colour."""
-    labels = dict.fromkeys(series.label for panel in panels for series in panel.series)
+    labels = dict.fromkeys([*figure.labels, *(s.label for panel in figure.panels for s in panel.series)])
     count = len(style.COLOURS)
     return {
         label: {"color": style.COLOURS[i % count], "marker": style.MARKERS[(i + 3 * (i // count)) % count]}

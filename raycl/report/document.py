@@ -113,6 +113,7 @@ class Figure(Item):
     panels: Sequence[Panel] = ()
     heatmaps: Sequence[Heatmap] = ()
     columns: int = 3
+    labels: Sequence[str] = ()  # these take the first colours, drawn here or not, so that figures agree
 
 
 @dataclass

@@ -8,11 +8,13 @@ from raycl.report.cells import GAPS
 from raycl.report.document import Note
 from raycl.report.paper import PaperCell
 
+_MISSING = "Missing"
+
 
 def remarks(cell: PaperCell) -> list[str]:
     seeds, missing = len(cell.rows), cell.count("missing")
     if missing == seeds:
-        return ["Missing"]
+        return [_MISSING]
     found = [f"Reduced ({cell.reduction})"] if cell.reduction else []
     if missing:
         found.append(f"Only {seeds - missing} of {seeds} seeds run")
@@ -40,9 +42,12 @@ class Remarks:
         self.notes: list[Note] = []
         self._marks: dict[str, str] = {}
         for remark, some in sorted(having.items(), key=lambda pair: not pair[0].startswith("Reduced")):
-            needs_mark = marked and len(some) < len(cells) and any(cell.done for cell in some)
-            names = "every cell" if len(some) == len(cells) else _names(some, cells)
-            self._add(remark, f"{remark}: {names}.", needs_mark)
+            if len(some) == len(cells):
+                self._add(remark, f"{remark}: every cell.", marked=False)
+            elif remark != _MISSING and len(some) == len(cells) - len(having.get(_MISSING, ())):
+                self._add(remark, f"{remark}: every cell that has runs.", marked=False)
+            else:
+                self._add(remark, f"{remark}: {_names(some, cells)}.", marked and any(c.done for c in some))
         self.warnings = [note.text for note in self.notes]
         for reason in dict.fromkeys(cell.poor_target for cell in cells if cell.poor_target and marked):
             self._add(reason, f"A poor target. {reason}", marked)

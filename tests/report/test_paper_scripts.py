@@ -139,6 +139,12 @@ def test_two_reductions_are_not_averaged_nor_chosen_by_score(build, rows_of):
     assert "Reduced (epochs=1): every cell." in figure.warnings
 
 
+def test_a_part_of_a_reduced_sweep(build, rows_of):
+    rows = rows_of("cr-fig8", seeds=1, set={"epochs": 1}, where={"method": "ahbn"})
+    figure = build(combined_replay, rows, seeds=1)["figure8"]
+    assert figure.warnings == ["Reduced (epochs=1): every cell that has runs.", "Missing: CR."]
+
+
 def test_data_that_shares_only_a_name_is_not_averaged(build, rows_of):
     first, second = rows_of("per-table3", seeds=2, set={"tasks": 2}, where=ER_RING)
     found = record(build(prioritized_replay, [first, second | {"data": "other"}])["table3"], **ER_RING)
