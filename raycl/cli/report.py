@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
     from raycl.report.document import Report
 
-Out = Annotated[str | None, Option(metavar="DIR", help="Where the files go. [default: raycl-reports/NAME]")]
+Out = Annotated[str | None, Option(metavar="DIR", help="Where the files go. [default: raycl-report/NAME]")]
 Baseline = Annotated[
     list[str] | None,
     Option(metavar="KEY=V", help="Compare the other cells with those that have this setting."),

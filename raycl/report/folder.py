@@ -9,7 +9,7 @@ from raycl.report import charts, latex, markdown, page
 from raycl.report.document import Figure, Report
 from raycl.report.text import as_csv
 
-DEFAULT_PARENT = "raycl-reports"
+DEFAULT_PARENT = "raycl-report"
 # The names of the files that raycl wrote in a folder. It replaces or removes those, and no others.
 OURS = ".raycl-files"
 

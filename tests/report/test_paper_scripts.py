@@ -185,7 +185,7 @@ def test_the_command_needs_no_data_torch_or_ray(tmp_path, rows_of, store_of, typ
     assert done.returncode == 0, done.stderr[-2000:]
     assert not re.search(r"\| +(torch|ray)$", done.stderr, re.MULTILINE)
     assert "Reduced (dataset=tiny+tiny): every cell." in done.stdout
-    text = typeset(tmp_path / "raycl-reports" / "prioritized-replay" / "report.tex")
+    text = typeset(tmp_path / "raycl-report" / "prioritized-replay" / "report.tex")
     assert sorted(re.findall(r"(?:Table|Figure) (\d):", text)) == list("12345678")
 
 
@@ -204,5 +204,5 @@ def test_the_command_in_a_wheels_layout(tmp_path, rows_of, store_of, typeset):
         "-v", "-m", "raycl.analysis.combined_replay", "--store", store, PYTHONPATH=str(package.parent)
     )
     assert done.returncode == 0 and str(package / "analysis") in done.stderr
-    text = typeset(tmp_path / "raycl-reports" / "combined-replay" / "report.tex")
+    text = typeset(tmp_path / "raycl-report" / "combined-replay" / "report.tex")
     assert sorted(re.findall(r"(?:Table|Figure) (\d):", text)) == list("2678")

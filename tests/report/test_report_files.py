@@ -164,8 +164,8 @@ def test_a_users_own_file_is_never_replaced(tmp_path):
 
 
 def test_a_sweeps_name_cannot_lead_out_of_the_default_folder():
-    assert folder.default_folder("../../a b").as_posix() == "raycl-reports/a-b"
-    assert folder.default_folder("..").as_posix() == "raycl-reports/sweep"
+    assert folder.default_folder("../../a b").as_posix() == "raycl-report/a-b"
+    assert folder.default_folder("..").as_posix() == "raycl-report/sweep"
 
 
 def test_no_store(tmp_path):
