@@ -29,6 +29,11 @@ def finished(runs, batched=False):
     return runs
 
 
+def in_torchs_order(run, flat=None):
+    """A vector like the run's weights, as `parameters_to_vector` would lay it out."""
+    return torch.cat([part.flatten() for part in run.net._split(run.net.weights if flat is None else flat)])
+
+
 def trained(seed=0, **settings):
     [spec] = specs([seed], **settings)
     return finished([started(spec)])[0]

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from helpers import ROOT
-from runs import MLP, RESNET, trained
+from runs import MLP, RESNET, in_torchs_order, trained
 from torch.nn.utils import parameters_to_vector
 
 from raycl import metrics
@@ -37,7 +37,7 @@ def test_the_plain_loop_reaches_the_engines_weights(settings, monkeypatch):
     start = parameters_to_vector(loop.model.parameters())
     assert loop.run() == pytest.approx(metrics.accuracy(run.matrix), abs=0.01)
     end = parameters_to_vector(loop.model.parameters())
-    assert (end - run.net.weights).norm() < 0.01 * (end - start).norm()
+    assert (end - in_torchs_order(run)).norm() < 0.01 * (end - start).norm()
 
 
 @pytest.mark.slow

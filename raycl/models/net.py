@@ -54,11 +54,12 @@ class Net:
         trained = {key: tensor for key, tensor in found.items() if tensor.requires_grad}
         others = {key: tensor for key, tensor in found.items() if key not in trained}
         self._order = [*trained, *others]
-        self._shapes = [tensor.shape for tensor in trained.values()]
-        self._sizes = [tensor.numel() for tensor in trained.values()]
-        self.weights = torch.cat(
-            [self.loss_sum.new_empty(0), *(t.detach().flatten() for t in trained.values())]
-        )
+        # A convolution's weights lie with their channels last, like its inputs, or each pass would copy them.
+        kernels = {id(part.weight) for part in module.modules() if isinstance(part, torch.nn.Conv2d)}
+        laid = [t.detach().movedim(1, -1) if key in kernels else t.detach() for key, t in trained.items()]
+        self._layouts = [(tensor.shape, key in kernels) for key, tensor in zip(trained, laid, strict=True)]
+        self._sizes = [tensor.numel() for tensor in laid]
+        self.weights = torch.cat([self.loss_sum.new_empty(0), *(tensor.flatten() for tensor in laid)])
         self.statistics = [tensor.detach() for tensor in others.values()]
         self.moments = self.optimizer.moments(self.weights)
         self._bind([*self._split(self.weights), *self.statistics])
@@ -113,7 +114,10 @@ class Net:
 
     def _split(self, flat: torch.Tensor) -> list[torch.Tensor]:
         parts = flat.split_with_sizes(self._sizes) if self._sizes else ()
-        return [part.view(shape) for part, shape in zip(parts, self._shapes, strict=True)]
+        return [
+            part.view(shape).movedim(-1, 1) if is_kernel else part.view(shape)
+            for part, (shape, is_kernel) in zip(parts, self._layouts, strict=True)
+        ]
 
     def _bind(self, tensors: Sequence[torch.Tensor]) -> None:
         self._tensors = tensors

@@ -9,7 +9,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import specs
-from runs import MLP, RESNET, finished, started, trained
+from runs import MLP, RESNET, finished, in_torchs_order, started, trained
 from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 from raycl.seeding import generator
@@ -63,9 +63,9 @@ class Slow:
 
     def assert_equal(self):
         assert (
-            self.run.net.weights - parameters_to_vector(self.run.new_module(0).parameters())
+            in_torchs_order(self.run) - parameters_to_vector(self.run.new_module(0).parameters())
         ).abs().max() > 1e-4
-        torch.testing.assert_close(self.run.net.weights, self.weights, rtol=1e-7, atol=1e-9)
+        torch.testing.assert_close(in_torchs_order(self.run), self.weights, rtol=1e-7, atol=1e-9)
         statistics = [buffer for buffer in self.net.buffers() if buffer.is_floating_point()]
         torch.testing.assert_close(self.run.net.statistics, statistics, rtol=1e-7, atol=1e-9)
 
@@ -177,7 +177,9 @@ def test_rwalk(network):
         score = 1.5 * score + 0.5 * big * (2 if index == 0 else 1)
         importance, anchor = min_max(fisher) + min_max(score), slow.weights
     slow.assert_equal()
-    torch.testing.assert_close(slow.run.state["importance"], importance, rtol=1e-6, atol=1e-8)
+    torch.testing.assert_close(
+        in_torchs_order(slow.run, slow.run.state["importance"]), importance, rtol=1e-6, atol=1e-8
+    )
 
 
 @pytest.mark.parametrize("method", ["ewc", "mas", "rwalk"])
