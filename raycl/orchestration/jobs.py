@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 from unittest.mock import patch
@@ -156,8 +156,6 @@ class Cluster:
         for _ in range(3):
             sender = self.start(archive, EXPORT)
             info, log = self._await(sender), self._log(sender)
-            with suppress(InputError), self._asking():
-                self._client.delete_job(sender)
             if info.status != JobStatus.SUCCEEDED:
                 cause = (log.strip() or str(info.message)).splitlines()[-1][:500]
                 raise InputError(f"the head could not send the results of {job}: {cause}")

@@ -90,20 +90,34 @@ def joined(address: str) -> Iterator[None]:
 def _join(address: str) -> None:
     address = _answering(address)
     try:
-        with patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 3):  # Ray's 20 take minutes
+        with patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 3), _no_stderr():  # Ray's 20 take minutes
             _init(address=address, runtime_env=_own_code())
     except AuthenticationError:
         raise InputError(f"--address: the token for {address} is missing or wrong. {TOKEN_HELP}") from None
     except (ConnectionError, RuntimeError, ValueError) as error:
         cause = " ".join(str(error.__cause__ or error).split())
-        hint = "" if "Version mismatch" in cause else " From outside a cluster, use `raycl submit`"
-        raise InputError(f"--address: cannot join a Ray cluster at {address}: {cause}{hint}") from None
+        if "Version mismatch" not in cause:
+            cause = f"{cause[:200]} (from outside a cluster, give its dashboard's address to `raycl submit`)"
+        raise InputError(f"--address: cannot join a Ray cluster at {address}: {cause}") from None
 
 
 def _init(**options: Any) -> None:
     # Ray logs its driver's command line, where a store's URI may hold keys.
     with patch.object(utils, "get_entrypoint_name", lambda: "raycl"):
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
+
+
+@contextmanager
+def _no_stderr() -> Iterator[None]:
+    """Until Ray has a log folder, its C++ writes each failed attempt straight to the terminal."""
+    kept = os.dup(2)
+    with Path(os.devnull).open("wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(kept, 2)
+        os.close(kept)
 
 
 def _answering(address: str) -> str:

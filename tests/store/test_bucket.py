@@ -77,3 +77,15 @@ def test_a_google_bucket_that_does_not_answer_is_given_up_on(monkeypatch):
     with pytest.raises(StoreError, match="cannot open gs://"):
         Store(f"gs://anonymous@bucket/results?endpoint_override=127.0.0.1:{free_ports(1)[0]}&scheme=http")
     assert time.monotonic() - start < 60
+
+
+@pytest.mark.slow
+def test_a_sweep_resumes_from_a_google_bucket():
+    emulator = pytest.importorskip("gcp_storage_emulator.server")
+    (port,) = free_ports(1)
+    uri = f"gs://anonymous@results/mine?endpoint_override=127.0.0.1:{port}&scheme=http"
+    with emulator.create_server("127.0.0.1", port, in_memory=True, default_bucket="results"):
+        assert cli("run", *TINY, "--seeds", 1, "--store", uri).returncode == 0
+        assert "4 runs to do" in cli("run", *TINY, "--seeds", 2, "--store", uri).stderr
+        shown = cli("results", "--store", uri, "--format", "json")
+    assert [row["status"] for row in json.loads(shown.stdout)] == ["done"] * 8
