@@ -39,7 +39,7 @@ TOKEN_HELP = (
     "Put the cluster's token (`ray get-auth-token` on its head) in ~/.ray/auth_token or RAY_AUTH_TOKEN. "
     "If the cluster has none, set RAY_AUTH_MODE=disabled"
 )
-CONNECT_SECONDS = 5
+CONNECT_SECONDS = 10
 
 
 def cluster_address(address: str | None) -> str | None:
@@ -121,13 +121,18 @@ def _no_stderr() -> Iterator[None]:
 
 
 def _answering(address: str) -> str:
-    """HOST:PORT, once something is seen to listen there. Ray would try a dead address for minutes."""
+    """HOST:PORT, once Ray is seen to listen there. Ray would try a wrong address for minutes."""
     try:
         found = str(services.canonicalize_bootstrap_address(address)) if address == "auto" else address
         place = urlsplit(f"//{found}")
         if not (place.hostname and place.port):
             raise ValueError("expected HOST:PORT, auto, or none")
-        socket.create_connection((place.hostname, place.port), CONNECT_SECONDS).close()
+        with socket.create_connection((place.hostname, place.port), CONNECT_SECONDS) as connection:
+            if not os.environ.get("RAY_USE_TLS"):
+                # Ray speaks gRPC, so it answers HTTP/2's greeting with a frame of type 4.
+                connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
+                if connection.recv(9)[3:4] != b"\x04":
+                    raise ValueError("something else does. A dashboard's address is for `raycl submit`")
     except (OSError, ValueError) as error:
         raise InputError(f"--address: no Ray cluster answers at {address}: {error}") from None
     return found
