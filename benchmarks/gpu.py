@@ -12,6 +12,7 @@ comes, and nothing new starts once the time is nearly up.
 import argparse
 import io
 import json
+import logging
 import multiprocessing
 import os
 import sys
@@ -165,6 +166,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--small", action="store_true", help="only to see that the script works")
     parser.add_argument("--out", type=Path, default=Path("gpu.jsonl"))
+    logging.getLogger("raycl").addHandler(logging.StreamHandler())  # it says when a capture fails
     options, start, failed = parser.parse_args(), time.time(), False
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch finds no GPU")

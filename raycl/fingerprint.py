@@ -6,6 +6,7 @@ in it, and installed libraries enter only by name.
 """
 
 import ast
+import copyreg
 import dataclasses
 import dis
 import functools
@@ -13,22 +14,23 @@ import hashlib
 import importlib.util
 import json
 import linecache
-import re
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, ModuleType, NoneType
 from typing import Any
 
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-_WRAPPED = {
-    property: ("fget",),
-    functools.cached_property: ("func",),
-    functools.partial: ("func", "args", "keywords"),
-    MethodType: ("__func__", "__self__"),
+# Wrappers that pickle cannot open, or saves by name alone.
+_WRAPPERS: dict[type, str] = {
+    property: "fget",
+    functools.cached_property: "func",
+    **dict.fromkeys((staticmethod, classmethod, type(functools.cache(id))), "__wrapped__"),
 }
+# A dataclass's own methods, which differ between versions of Python.
+_GENERATED = {"__init__", "__repr__", "__eq__", "__hash__", "__setattr__", "__delattr__", "__replace__"}
 
 
 class Fingerprint:
@@ -36,7 +38,11 @@ class Fingerprint:
         self.modules: set[str] = set()  # the user's own, which a worker may not have
         self._package = cls.__module__.partition(".")[0]
         self._seen: dict[int, tuple[int, object]] = {}  # holding each object keeps its id its own
-        self.digest = hashlib.sha256(json.dumps(self._of(cls)).encode()).hexdigest()[:20]
+        self._opaque = False
+        parts = [self._of(cls)]
+        if self._opaque:
+            parts += sorted(_module_text(sys.modules[name]) for name in self.modules)
+        self.digest = hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:20]
 
     def _is_own(self, name: str | None) -> bool:
         package = (name or "").partition(".")[0]
@@ -47,34 +53,31 @@ class Fingerprint:
         return own
 
     def _of(self, value: Any) -> Any:
-        if isinstance(value, bool | int | float | str | None):
+        kind = type(value)
+        if kind in (bool, int, float, str, NoneType):
             return value
-        if isinstance(value, list | tuple | set | frozenset):
-            return [
-                self._of(x) for x in (value if isinstance(value, list | tuple) else sorted(value, key=repr))
-            ]
+        if kind in (list, tuple, set, frozenset):
+            return [self._of(item) for item in (value if kind in (list, tuple) else sorted(value, key=repr))]
         if id(value) in self._seen:
             return ["seen", self._seen[id(value)][0]]
         self._seen[id(value)] = len(self._seen), value
-        if isinstance(value, Mapping):
+        if kind in (dict, MappingProxyType):
             return self._of(list(value.items()))
         if isinstance(value, ModuleType):
-            return self._of(_public(vars(value))) if self._is_own(value.__name__) else value.__name__
+            public = {name: member for name, member in vars(value).items() if not name.startswith("__")}
+            return self._of(public) if self._is_own(value.__name__) else value.__name__
         if isinstance(value, type):
             return self._class(value)
-        if isinstance(value, FunctionType):
-            return self._function(value)
-        return self._object(value)
+        return self._function(value) if kind is FunctionType else self._object(value)
 
     def _class(self, cls: type) -> Any:
         if not self._is_own(cls.__module__):
             return [cls.__qualname__, self._of(getattr(cls, "revision", None))]
-        generated = dataclasses.is_dataclass(cls)
+        ignored = {"revision", "_abc_impl", *(_GENERATED if dataclasses.is_dataclass(cls) else ())}
         members = {
             key: member
             for key, member in vars(cls).items()
-            if not key.startswith("__")
-            or (isinstance(member, FunctionType) and (not generated or key in ("__post_init__", "__call__")))
+            if key not in ignored and (not key.startswith("__") or isinstance(member, FunctionType))
         }
         return self._of([cls.__bases__, sorted(members.items())])
 
@@ -88,21 +91,24 @@ class Fingerprint:
         return [text, self._of([used, cells, defaults]), [_imported_text(name) for name in imports]]
 
     def _object(self, value: Any) -> Any:
+        """What pickle would save of it."""
         kind = type(value)
-        if kind.__module__.partition(".")[0] in ("numpy", "torch") and hasattr(value, "tolist"):
-            return hashlib.sha256(repr(value.tolist()).encode()).hexdigest()
-        if kind in _WRAPPED:
-            return self._of([getattr(value, name) for name in _WRAPPED[kind]])
-        fields = getattr(value, "__dict__", {})
-        if hasattr(kind, "__get__") and hasattr(value, "__wrapped__"):  # static, class and cached methods
-            return self._of(value.__wrapped__)
-        if self._is_own(kind.__module__) or "_parameters" in fields:  # the user's object, or a torch module
-            return self._of([kind, _public(fields)])
-        return re.sub(r" at 0x\w+", "", repr(value))
-
-
-def _public(names: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in names.items() if not name.startswith("__")}
+        if kind is bytes or (kind.__module__.startswith(("numpy", "torch")) and hasattr(value, "tolist")):
+            return hashlib.sha256(value if kind is bytes else repr(value.tolist()).encode()).hexdigest()
+        if kind in _WRAPPERS:
+            return self._of(getattr(value, _WRAPPERS[kind]))
+        try:
+            reduced = (
+                copyreg.dispatch_table[kind](value)
+                if kind in copyreg.dispatch_table
+                else value.__reduce_ex__(4)
+            )
+        except Exception:  # it cannot be looked into, as with TorchScript: any edit may have changed it
+            self._opaque = True
+            return kind.__qualname__
+        if isinstance(reduced, str):
+            return reduced
+        return self._of([kind, *(list(part) if isinstance(part, Iterator) else part for part in reduced)])
 
 
 def _is_users(package: str, file: str | None) -> bool:
@@ -112,6 +118,10 @@ def _is_users(package: str, file: str | None) -> bool:
         and Path(file).is_absolute()
         and not file.startswith(_INSTALLED)
     )
+
+
+def _module_text(module: ModuleType) -> str:
+    return "".join(linecache.getlines(getattr(module, "__file__", None) or ""))
 
 
 def _imported_text(name: str) -> str:

@@ -1,5 +1,6 @@
 """Loading a user's file of methods, writers, networks and streams."""
 
+import ast
 import importlib
 import linecache
 import sys
@@ -42,6 +43,7 @@ def load(path: Path) -> None:
     sys.modules[module.__name__] = module
     try:
         _execute(source, path, module)
+        _refuse_namesakes(source, path)
     finally:
         # What other plug-ins in this folder have imported, this one may use without importing it anew.
         shared = [
@@ -100,6 +102,20 @@ def _execute(source: bytes, path: Path, module: ModuleType) -> None:
     finally:
         sys.path.remove(str(path.parent))
         sys.dont_write_bytecode = writes
+
+
+def _refuse_namesakes(source: bytes, path: Path) -> None:
+    """Python keeps one module a name, so a second folder's `utils` would silently be the first one's."""
+    for node in ast.walk(ast.parse(source)):
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        for name in [node.module or ""] if isinstance(node, ast.ImportFrom) else names:
+            top = name.partition(".")[0]
+            beside = (path.parent / f"{top}.py").exists() or (path.parent / top / "__init__.py").exists()
+            used = getattr(sys.modules.get(top), "__file__", None)
+            if beside and used and top != "raycl" and not _is_beside(top, path):
+                raise InputError(
+                    f"{path.name}: `import {top}` gives {used}, not the one beside it. Rename one"
+                )
 
 
 def _is_beside(name: str, path: Path) -> bool:

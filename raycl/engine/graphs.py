@@ -1,5 +1,7 @@
 """Steps replayed as CUDA graphs, so that Python launches each kernel once and not once a step."""
 
+import gc
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -40,17 +42,33 @@ class Graphed:
         for fixed, tensor in zip(_flat(shape.inputs), tensors, strict=True):
             fixed.copy_(tensor)
         shape.calls += 1
-        if not tensors[0].is_cuda:
-            self._step(shape.inputs)
-        elif shape.calls <= WARM_UP:
+        if tensors[0].is_cuda and shape.calls == WARM_UP + 1:
+            shape.graph = self._captured(shape)
+        if shape.graph:
+            shape.graph.replay()
+        elif tensors[0].is_cuda and shape.calls <= WARM_UP:
             self._warm_up(shape)
         else:
-            if shape.graph is None:
-                shape.graph = torch.cuda.CUDAGraph()
-                # Ray's other threads are none of the capture's business.
-                with torch.cuda.graph(shape.graph, capture_error_mode="thread_local"):
-                    self._step(shape.inputs)  # recorded, not run
-            shape.graph.replay()
+            self._step(shape.inputs)
+
+    def _captured(self, shape: _Shape) -> torch.cuda.CUDAGraph | None:
+        """The step, recorded and not run; or None if it cannot be, as when it copies from the host."""
+        gc.collect()  # an old graph freed during the capture would spoil it
+        graph = torch.cuda.CUDAGraph()
+        try:
+            # The outer context restores the stream, which a failed capture does not. Ray's other threads are
+            # none of the capture's business.
+            with (
+                torch.cuda.stream(torch.cuda.current_stream()),
+                torch.cuda.graph(graph, capture_error_mode="thread_local"),
+            ):
+                self._step(shape.inputs)
+        except torch.OutOfMemoryError:
+            raise
+        except RuntimeError as error:
+            logging.getLogger("raycl").warning("Going on without a CUDA graph: %s", error)
+            return None
+        return graph
 
     def _warm_up(self, shape: _Shape) -> None:
         side = torch.cuda.Stream()  # torch requires warm-up to be off the default stream

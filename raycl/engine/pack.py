@@ -1,5 +1,6 @@
 """A pack: runs on one data set, trained in one process."""
 
+import gc
 import logging
 import time
 import traceback
@@ -49,6 +50,7 @@ def run_pack(
 class _Pack:
     def __init__(self, specs: Sequence[RunSpec], data: Resident, threads: int, progress: Progress) -> None:
         self.data, self.threads = data, threads
+        self.holds_much = data.device.type == "cuda"  # left by the last runs, or the last pack
         self.stages = Stages(specs, progress)
         self.provenance = {
             "device": data.device.type,
@@ -60,6 +62,8 @@ class _Pack:
 
     def attempt(self, specs: list[RunSpec], batched: bool) -> Iterator[Row]:
         """Train some runs. If a batch fails, as when memory runs out, its halves try, then each alone."""
+        if self.holds_much:
+            gc.collect()  # nets and batches are in reference cycles
         checkpoints = Checkpoints()
         provenance = self.provenance | {"engine": "batched" if batched else "alone"}
         runs, error = [], None
@@ -69,6 +73,7 @@ class _Pack:
         except Exception:
             error = traceback.format_exc()  # handled below, once the traceback has let go of the tensors
         self.stages.release(() if error and batched else specs)
+        self.holds_much = batched or bool(error) or any(run.net.weights.nbytes > 2**22 for run in runs)
         if error and batched:
             logging.getLogger("raycl").info("A batch of %d runs failed and is split:\n%s", len(specs), error)
             half = len(specs) // 2
@@ -85,8 +90,7 @@ class _Pack:
         runs = []
         for spec in specs:
             start = time.perf_counter()
-            runs.append(run := Run(spec, self.data))
-            checkpoints.resume(run)
+            runs.append(run := checkpoints.started(spec, self.data))
             run.seconds["setup"] += time.perf_counter() - start
         while not all(run.finished for run in runs):
             self.stages.advance(runs, batched)

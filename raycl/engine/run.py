@@ -39,6 +39,7 @@ class Run:
         self.feed = Feed.of(cell, self.tasks, data)
         like = torch.empty(0, dtype=self.feed.dtype, device=data.device)
         self.net = TapedNet(self.new_module(0), cell.source.classes, cell.optimizer, cell.training.lr, like)
+        self.net.watchful = not (cell.method.is_built_in() and cell.network.is_built_in())
         self.state: State = {}
         self.memory = Memory(cell.replay.buffer_size if cell.replay else 0)
         self.matrix: list[list[float]] = []
@@ -127,7 +128,11 @@ class Run:
     def resume(self, checkpoint: dict[str, Any]) -> None:
         for stage in range(len(checkpoint["matrix"])):  # a method may have grown the network
             self.seed_torch("start", stage)
-            self.cell.method.start_task(self.net, self._view(stage), self.state)
+            state = {
+                key: t.to(self.feed.data.device, copy=True)
+                for key, t in checkpoint["learned"]["state"].items()
+            }
+            self.cell.method.start_task(self.net, self._view(stage), state)
         self.adopt(checkpoint["learned"])
         memory = checkpoint["memory"]
         notes = {key: tensor.numpy() for key, tensor in memory["notes"].items()}
@@ -187,3 +192,4 @@ class Run:
                     f"{named(self.cell.method)}: state holds tensors only, but {key!r} is a "
                     f"{type(value).__name__}. For a copy of the network, keep net.snapshot()"
                 )
+            self.state[key] = value.to(self.feed.data.device)

@@ -18,6 +18,10 @@ Tape = list[tuple[int, Tensor, GradientEdge]]
 Outer = tuple[int, Tensor, Tensor]  # the index of a weight, and the δ and x of its gradient δᵀx
 
 
+class _SecondOrder(Exception):
+    pass
+
+
 class TapedNet(Net):
     """A net that never forms a linear layer's weight gradient apart from where it is needed.
 
@@ -25,6 +29,10 @@ class TapedNet(Net):
     and reading it back costs more than the product. So linear layers record x, autograd finds δ alone, and
     an SGD step is one `addmm_` into the weights. Any other use of a weight goes through autograd as usual.
     """
+
+    # The tape cannot follow a loss that takes gradients itself. A watchful net notices, and stops taping.
+    watchful = False
+    _tapes = True
 
     def reset(self, module: nn.Module) -> None:
         super().reset(module)
@@ -49,7 +57,13 @@ class TapedNet(Net):
         output = linear(x, self._views[index], bias)
         if output.requires_grad:
             self._tape.append((index, x, get_gradient_edge(output)))
+            if self.watchful:
+                output.register_hook(self._outside_loss)
         return output
+
+    def _outside_loss(self, _: Tensor) -> None:
+        if self._tape is not None:
+            raise _SecondOrder
 
     def gradient(self, loss: Loss, training: bool = True) -> Tensor:
         gradient = torch.empty_like(self.weights)
@@ -81,10 +95,16 @@ class TapedNet(Net):
     def _backward(self, loss: Loss, training: bool) -> tuple[list[Outer], list[Tensor | None], Tensor | None]:
         """The gradient in three terms: linear layers' δ and x, a part for each tensor, and a flat one."""
         tape: Tape = []
-        self._tape = tape
+        self._tape = tape if self._tapes else None
+        before = [tensor.clone() for tensor in self.statistics] if self.watchful else []
         try:
             with torch.enable_grad(), self._mode(training):
                 value = loss()
+        except _SecondOrder:
+            self._tapes = False
+            for tensor, value in zip(self.statistics, before, strict=True):
+                tensor.copy_(value)
+            return self._backward(loss, training)
         finally:
             self._tape = None
         if getattr(value, "shape", None) != ():

@@ -71,6 +71,8 @@ class Together:
         ]
         for batched, own in pairs:
             batched.copy_(own)
+        rates = self._lanes["reals"]["lr"]  # a method may have set its own for this task
+        rates.copy_(rates.new_tensor([run.net.lr for run in self.runs]))
         yield
         for batched, own in pairs:
             own.copy_(batched)
@@ -91,9 +93,10 @@ class Together:
             method = dataclasses.replace(method, **{key: reals[key] for key in method.real_settings()})
             feed = dataclasses.replace(first.feed, tables=lanes["tables"])
             result = work(Learner(method, self._net, state, feed), *inputs)
-            for key, tensor in state.items():  # a method may assign, as well as change in place
-                if tensor is not lanes["state"][key]:
-                    lanes["state"][key].copy_(tensor)
+            # A method may assign, as well as change in place; and one key may take another's old tensor.
+            assigned = {key: t.clone() for key, t in state.items() if t is not lanes["state"][key]}
+            for key, tensor in assigned.items():
+                lanes["state"][key].copy_(tensor)
             return {} if result is None else result
 
         return torch.vmap(lane)(self._lanes, *inputs)

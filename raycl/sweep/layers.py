@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
 from raycl.component import Component, Registry, Scalar
-from raycl.errors import InputError
+from raycl.errors import InputError, suggest
 from raycl.memory import writer
 from raycl.methods import Method, method
 from raycl.models import network, optimizer
@@ -91,7 +91,12 @@ def build(cls: type[C], values: Layer) -> C:
 def _defaults(stream_class: type[Stream], method_class: type[Method], own: Collection[str] = ()) -> Layer:
     of_stream = {key: raw for key, raw in stream_class.defaults.items() if key not in own}
     for_both = stream_class.method_defaults.get(method_class.name, {})
-    tables = _FALLBACK, of_stream, method_class.defaults, for_both
+    # A variant of a built-in starts from that method's settings, so that the two can be compared.
+    parent = next(cls for cls in method_class.__mro__ if issubclass(cls, Method) and cls.is_built_in())
+    inherited = {
+        k: raw for k, raw in stream_class.method_defaults.get(parent.name, {}).items() if k not in own
+    }
+    tables = _FALLBACK, of_stream, inherited, method_class.defaults, for_both
     return stacked(*({key: Value(raw) for key, raw in table.items()} for table in tables))
 
 
@@ -131,9 +136,14 @@ def _bad_setting(classes: tuple[tuple[str, type[Component]], ...]) -> str | None
         for field in dataclasses.fields(cls):
             if owner := owners.get(field.name):
                 return f"{field.name}: it is {owner}, and a setting of {part}. Rename it in the plug-in"
+            if field.name in SIZE_KEYS and cls is not Replay:
+                return f"{field.name}: it sizes raycl's memory. Rename it in {part}, or set `replays = True`"
             if field.default is dataclasses.MISSING:
                 return f"{field.name}: this setting of {part} has no default. Give it one in its class"
             owners[field.name] = f"a setting of {part}"
+        if unknown := sorted(getattr(cls, "defaults", {}).keys() - known_keys()):
+            hint = suggest(unknown[0], known_keys())
+            return f"the defaults of {part} have an unknown key {unknown[0]!r}. {hint}"
     return None
 
 

@@ -1,5 +1,7 @@
 """Each shortcut against the plain way."""
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -71,3 +73,21 @@ def test_onednn_products_equal_the_plain_ones(monkeypatch, rows):
         return gradient, net.weights, net(x)
 
     torch.testing.assert_close(gradient_and_step(True), gradient_and_step(False))
+
+
+def test_a_loss_that_takes_gradients_itself_gets_the_right_one():
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Linear(5, 6), nn.BatchNorm1d(6), nn.Tanh(), nn.Linear(6, 5)).double()
+    plain, x = copy.deepcopy(module), torch.randn(7, 5).double().requires_grad_()
+
+    def loss(network):
+        return torch.autograd.grad(network(x).square().sum(), x, create_graph=True)[0].square().sum()
+
+    with torch.enable_grad():
+        expected = torch.cat(
+            [g.flatten() for g in torch.autograd.grad(loss(plain), list(plain.parameters()))]
+        )
+    net = TapedNet(module, 5, SGD(), 0.1, x)
+    net.watchful = True
+    torch.testing.assert_close(net.gradient(lambda: loss(net)), expected)
+    torch.testing.assert_close(net.statistics[0], plain[1].running_mean)

@@ -1,5 +1,6 @@
 """What must hold of every run, whatever else is in its pack."""
 
+import gc
 import json
 import subprocess
 import sys
@@ -14,6 +15,7 @@ from runs import MLP, RESNET, finished, started, trained
 from raycl.conformance.bench import difference, held, outcome
 from raycl.engine import run_pack, stages
 from raycl.engine.evaluation import accuracies
+from raycl.engine.run import Run
 from raycl.memory import writer
 from raycl.methods import method
 
@@ -164,3 +166,20 @@ def test_the_reduced_resnet_has_the_papers_size():
         == spec.cell.network.size((32, 32, 3), 100)[0]
         == 1_109_240
     )
+
+
+def test_a_batch_that_does_not_fit_is_halved_and_freed(monkeypatch):
+    live, train = [], stages.train
+
+    def limited(trainer, *rest):
+        if trainer.runs[0].stage == 0:
+            live.append(sum(type(thing) is Run for thing in gc.get_objects()))
+        if len(trainer.runs) > 2:
+            raise torch.OutOfMemoryError
+        train(trainer, *rest)
+
+    monkeypatch.setattr(stages, "train", limited)
+    gc.collect()
+    found = rows(specs(8, **MLP, method="er"), batched=True)
+    assert {(row["status"], row["engine"]) for row in found} == {("done", "batched")}
+    assert [count - live[0] + 8 for count in live] == [8, 4, 2, 2, 4, 2, 2]

@@ -45,7 +45,7 @@ def test_a_killed_run_resumes_to_the_same_bits(settings, home, monkeypatch):
     [spec], undisturbed = specs(**settings), trained(**settings)
     killed = subprocess.run([sys.executable, "-c", KILLED, json.dumps(settings)], cwd=ROOT / "tests")
     assert killed.returncode == -signal.SIGKILL
-    assert (home / "checkpoints" / f"{spec.id}.pt").exists()
+    assert (home / "checkpoints" / f"{spec.id}-{checkpoints.FORMAT}.pt").exists()
 
     run, tasks = resumed(spec, monkeypatch)
     assert tasks == [len(run.tasks) - 1]
@@ -55,7 +55,7 @@ def test_a_killed_run_resumes_to_the_same_bits(settings, home, monkeypatch):
         undisturbed.steps,
         list(undisturbed.memory.samples),
     )
-    assert not (home / "checkpoints" / f"{spec.id}.pt").exists()
+    assert not (home / "checkpoints" / f"{spec.id}-{checkpoints.FORMAT}.pt").exists()
 
 
 @pytest.mark.parametrize("damage", ["cut short", "a flipped byte"])
@@ -66,7 +66,7 @@ def test_a_damaged_checkpoint_is_not_used(damage, home, monkeypatch):
     run = started(spec)
     stages.Stages([spec]).advance([run], batched=False)
     checkpoints.Checkpoints().offer([run])
-    file = home / "checkpoints" / f"{spec.id}.pt"
+    file = home / "checkpoints" / f"{spec.id}-{checkpoints.FORMAT}.pt"
     data = bytearray(file.read_bytes())
     data[data.index(run.net.weights.detach().numpy().tobytes()) + 2] ^= 0x40
     file.write_bytes(data[:-100] if damage == "cut short" else data)

@@ -111,3 +111,36 @@ def test_a_failure_exits_with_1(plugin):
     done = cli("check", plugin(FAULTS[3][1]))
     assert done.returncode == 1
     assert "FAILED  every setting has an effect: alpha" in done.stdout
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        """
+    def start_task(self, net, task, state):
+        net.lr = 0.01 / (1 + task.index)
+        state["older"] = state["last"].clone() if task.index else torch.zeros_like(net.weights)
+        state["newer"] = torch.zeros_like(net.weights)
+
+    def update(self, net, new, old, state):
+        gradient = net.gradient(lambda: self.loss(net, new, old, state))
+        net.step(gradient + state["older"])
+        state["newer"], state["older"] = gradient, state["newer"]
+
+    def end_task(self, net, task, state):
+        state["last"] = state.pop("newer")
+""",
+        """
+    def start_task(self, net, task, state):
+        state["newer"], state["older"] = torch.zeros_like(net.weights), torch.zeros_like(net.weights)
+
+    def update(self, net, new, old, state):
+        gradient = net.gradient(lambda: self.loss(net, new, old, state))
+        net.step(gradient + state["older"])
+        state["newer"], state["older"] = gradient, state["newer"]
+""",
+    ],
+    ids=["its own rate, and state from the last task", "state that moves between keys"],
+)
+def test_a_valid_method_passes(plugin, body):
+    assert not failures(plugin(METHOD + body))

@@ -142,3 +142,57 @@ assert on_ray["accuracy_matrix"][0] == on_ray["accuracy_matrix"][2] != on_ray["a
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+REACHED = {
+    "slots": "@dataclasses.dataclass(slots=True)\nclass C:\n    v: float\nthing = C(1.5)",
+    "script": "@torch.jit.script\ndef thing(x):\n    return 1.5 * x",
+    "vectorize": "@np.vectorize\ndef thing(x):\n    return 1.5 * x",
+    "cached": "@functools.cache\ndef thing():\n    return 1.5",
+    "partial": "thing = functools.partial(F.dropout, p=1 / 1.5)",
+    "tuple": "class C(typing.NamedTuple):\n    v: int\n    def f(self): return 1.5\nthing = C(1)",
+    "dict": "class C(dict):\n    def f(self): return 1.5\nthing = C()",
+    "enum": "class C(enum.IntEnum):\n    A = 1\n    def f(self): return 1.5\nthing = C.A",
+    "dunder": "@dataclasses.dataclass\nclass thing:\n    def __getitem__(self, i): return 1.5",
+    "generator": "thing = np.random.default_rng(int(1.5)).random",
+    "module": "thing = torch.nn.CrossEntropyLoss(weight=torch.tensor([1.5]))",
+    "bound": "class C:\n    def f(self): return 1.5\nthing = C().f",
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("kind", REACHED)
+def test_whatever_a_method_reaches_is_in_its_id(plugin, kind):
+    method = (
+        '@raycl.method("one")\nclass One(raycl.Method):\n    def periodic(self, net, state): return thing'
+    )
+    text = f"import dataclasses, enum, functools, typing\n{REACHED[kind]}\n{method}"
+    found = []
+    for version in (text, text + "\n" * (kind != "script"), text.replace("1.5", "2.5")):
+        plugins.unload(plugin(version))
+        found.append(ids(SWEEP | {"base": BASE | {"method": "one"}})["one"])
+    assert found[0] == found[1] != found[2]
+
+
+def test_two_folders_cannot_share_a_helpers_name(plugin):
+    for folder in "ab":
+        Path(folder).mkdir()
+        plugin("import tools", f"{folder}/mine.py"), plugin(TOOLS, f"{folder}/tools.py")
+    with pytest.raises(InputError, match="not the one beside it"):
+        ids(SWEEP | {"plugins": ["a/mine.py", "b/mine.py"]})
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [("per_class: int = 1", "sizes raycl's memory"), ('defaults = {"epoch": 2}', "Did you mean 'epochs'")],
+)
+def test_a_setting_that_would_be_misread_is_refused(plugin, body, message):
+    plugin(f'@raycl.method("one")\nclass One(raycl.Method):\n    {body}')
+    with pytest.raises(InputError, match=message):
+        ids(SWEEP | {"base": BASE | {"method": "one"}})
+
+
+def test_a_variant_of_a_built_in_starts_from_its_settings(plugin):
+    plugin('@raycl.method("one")\nclass One(raycl.method["agem"]):\n    pass')
+    mine, agem = load(SWEEP | {"base": {"stream": "permuted-mnist", "method": ["one", "agem"]}}).entries
+    assert mine.cell.settings | {"method": "agem"} == agem.cell.settings
