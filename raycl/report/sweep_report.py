@@ -28,7 +28,7 @@ def build(sweep: Sweep, stored: pa.Table, baseline: Mapping[str, str]) -> Report
     lead = [f"{text.tally(grid.cells)}; in {text.plural(len(grid.cells), 'cell')}."]
     if plan.waiting:
         lead.append(f"{text.plural(len(plan.waiting), 'more run')} will follow, once tuning has finished.")
-    notes = list(map(Note, caveats))
+    notes = list(map(Note, [*text.unequal_training(grid.cells, grid.keys), *caveats]))
     tables = [_summary(grid, notes), _gaps(grid), comparisons.table(grid, baseline, notes)]
     figures = sweep_figures.figures(grid, caveats)
     return Report(sweep.name, [*lead, *caveats, *_provenance(grid)], [*filter(None, tables), *figures])
@@ -56,7 +56,7 @@ def _summary(grid: Grid, notes: Sequence[Note]) -> Table:
         return [*_settings(grid, runs), *numbers, *[Entry(", ".join(runs.notes))] * noted]
 
     varied = varying(grid.settings)
-    if hidden := without(varied, grid.keys):
+    if hidden := without(varied, [*grid.keys, *text.TRAINING_KEYS]):
         notes = [*notes, Note(f"Rows also differ, by their defaults, in: {', '.join(hidden)}.")]
     shared = spelt(
         grid.settings[0], (key for key in ("stream", "dataset", "features", "tasks") if key not in varied)

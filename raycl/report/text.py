@@ -3,16 +3,19 @@
 import csv
 import io
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from operator import itemgetter
 
 import pyarrow as pa
 
-from raycl.report.cells import GAPS, CellRuns, mean_and_spread, telling_keys
+from raycl.grouping import groups
+from raycl.report.cells import GAPS, CellRuns, mean_and_spread, telling_keys, typed, varying
 from raycl.report.results import OUTCOMES
 from raycl.sweep import Plan
 from raycl.sweep.cost import cost, total_seconds
 
 STATUSES = ("done", *GAPS)
+TRAINING_KEYS = ("lr", "epochs", "optimizer", "hidden", "replay_batch", "write_after")
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -62,7 +65,23 @@ def summary(cells: Sequence[CellRuns]) -> str:
     ]
     header = [*keys, "accuracy %", "forgetting", "seeds", "note"]
     columns = len(header) - (not any(runs.notes for runs in cells))
-    return "\n".join([table(header[:columns], (row[:columns] for row in rows)), *caveats(cells)])
+    lines = table(header[:columns], (row[:columns] for row in rows))
+    return "\n".join([lines, *unequal_training(cells, keys), *caveats(cells)])
+
+
+def unequal_training(cells: Sequence[CellRuns], shown: Collection[str]) -> list[str]:
+    """Settings that no column shows and in which methods differ. A gap between them may be due to these."""
+    lines = []
+    streams = groups((runs.settings for runs in cells), lambda settings: settings["stream"])
+    for stream in streams:
+        for key in (key for key in varying(stream) if key in TRAINING_KEYS and key not in shown):
+            values = "; ".join(
+                f"{typed(alike[0][key])} for {', '.join(dict.fromkeys(str(s['method']) for s in alike))}"
+                for alike in groups((s for s in stream if key in s), itemgetter(key))
+            )
+            where = f" on {stream[0]['stream']}" * (len(streams) > 1)
+            lines.append(f"Methods differ in {key}{where}: {values}.")
+    return lines
 
 
 def caveats(cells: Sequence[CellRuns]) -> list[str]:

@@ -56,7 +56,7 @@ def test_a_setting_given_to_one_method_is_shown_and_so_are_defaults(build):
     table = build({"base": {"stream": "permuted-mnist", "tasks": 2}, "runs": blocks})["results"]
     assert [entry.text for entry in table.header[0][:2]] == ["method", "epochs"]
     notes = [note.text for note in table.notes]
-    assert "Rows also differ, by their defaults, in: replay_batch, lr." in notes
+    assert "Methods differ in lr: 0.1 for er; 0.03 for agem." in notes
     assert "Reduced runs depart from their paper in: epochs, tasks." in notes
     assert [record["reduced"] for record in table.records] == ["epochs=3, tasks=2", "tasks=2"]
 
