@@ -1,6 +1,8 @@
 """Each fault ends, after at most the same command again, as the undisturbed sweep does."""
 
+import functools
 import os
+import resource
 import shutil
 import signal
 from pathlib import Path
@@ -86,6 +88,18 @@ def test_tunes_folder_is_deleted(run, cluster, watched, undisturbed, tmp_path):
     os.kill(watched.waiting[0], signal.SIGKILL)  # so that Tune has something to write there
     watched.release()
     assert (ended(driver)[0], outcomes("store")) == (0, undisturbed)
+
+
+def test_the_drivers_disk_is_full_for_a_while(run, watched, undisturbed):
+    driver = run(held=True)
+    limit = functools.partial(resource.prlimit, driver.pid, resource.RLIMIT_FSIZE)
+    usual = limit((1000, resource.RLIM_INFINITY))  # no row fits: not in the store, nor under RAYCL_HOME
+    watched.release()
+    until(lambda: len(watched.started) > 60 or driver.poll() is not None, "the sweep to go on")
+    limit(usual)
+    status, errors = ended(driver)
+    assert "Results are held" in errors
+    assert (status, outcomes("store")) == (0, undisturbed)
 
 
 def test_the_bucket_is_out_of_reach_for_a_while(run, watched, undisturbed, bucket, home, monkeypatch):
