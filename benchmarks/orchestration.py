@@ -16,9 +16,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import ray  # noqa: F401 (it brings psutil)
-
-# isort: split
 import psutil
 
 from raycl.engine import run_pack

@@ -13,11 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
-import pyarrow.parquet as pq
-import ray  # noqa: F401 (it brings psutil)
-
-# isort: split
 import psutil
+import pyarrow.parquet as pq
 from store.bucket_server import free_ports
 
 from raycl.store import Store

@@ -21,7 +21,7 @@ from raycl import InputError
 from raycl.orchestration import bundle, frames
 from raycl.orchestration.bundle import Order, Submission
 from raycl.store import Store, rows
-from raycl.sweep import Selection
+from raycl.sweep import Selection, load
 
 PLUGIN = """
 import raycl
@@ -108,6 +108,21 @@ def test_a_submission_holds_what_the_sweep_needs_and_runs_without_the_laptop(pro
 
 def test_data_of_runs_that_are_not_selected_stays_home(project):
     assert not [name for name in submission(project, where={"dataset": "digits"}).files if "data/" in name]
+
+
+def test_weights_go_with_the_sweep(project, tmp_path, monkeypatch):
+    Path("data/weights.pt").write_bytes(b"mine")
+    chosen = {"where": {"dataset": "tiny"}, "set": {"features": "resnet50", "weights": "data/weights.pt"}}
+    zipfile.ZipFile(io.BytesIO(submission(project, **chosen).archive())).extractall("job")
+    shutil.rmtree("data")
+    raycl.plugins.unload(tmp_path / "code/mine.py")
+    monkeypatch.chdir("job")
+    with bundle.received() as order:
+        loaded = load(order.sweep, order.selection)
+    raycl.plugins.unload(*loaded.plugins)
+    (entry,) = loaded.entries
+    assert entry.cell.source.features.weights_file().read_bytes() == b"mine"
+    assert entry.cell.settings["weights"] == "data/weights.pt"
 
 
 def test_without_its_data_the_head_says_what_it_lacks(project, tmp_path):

@@ -6,9 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 import ray
-from cluster.rig import GUARDS, PATIENCE, ended, outcomes, psutil
+from cluster.rig import GUARDS, PATIENCE, ended, outcomes
 from helpers import cli
 
 from raycl import InputError, run

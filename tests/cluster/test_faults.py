@@ -83,8 +83,9 @@ def test_the_driver_is_stopped(run, watched, undisturbed, sent, status):
 def test_tunes_folder_is_deleted(run, cluster, watched, undisturbed, tmp_path):
     driver = run(held=True)
     (storage,) = (tmp_path / "tmp").glob("raycl-tune-*")
-    shutil.rmtree(storage)
-    shutil.rmtree(cluster.folder / "ray/session_latest/artifacts")
+    for folder in (storage, cluster.folder / "ray/session_latest/artifacts"):
+        # Moved first, since Tune may be writing there.
+        shutil.rmtree(folder.rename(folder.with_name("deleted")), ignore_errors=True)
     os.kill(watched.waiting[0], signal.SIGKILL)  # so that Tune has something to write there
     watched.release()
     assert (ended(driver)[0], outcomes("store")) == (0, undisturbed)
