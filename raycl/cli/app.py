@@ -36,17 +36,17 @@ def _root(version: Annotated[bool, Option("--version", help="Show the version an
 
 def selection(seeds: int | None, where: list[str] | None, overrides: list[str] | None) -> dict[str, Any]:
     """The options that select runs, as the Python API takes them."""
-    wanted = {key: value.split(",") for key, value in _pairs("--where", where).items()}
-    return {"seeds": seeds, "where": wanted, "set": _pairs("--set", overrides)}
+    wanted = {key: value.split(",") for key, value in pairs("--where", where).items()}
+    return {"seeds": seeds, "where": wanted, "set": pairs("--set", overrides)}
 
 
-def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
-    pairs: dict[str, str] = {}
+def pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    found: dict[str, str] = {}
     for text in texts or []:
         key, equals, value = text.partition("=")
         if not equals:
             raise InputError(f"{option}: expected KEY=VALUE, not {text!r}")
-        if key in pairs:
+        if key in found:
             raise InputError(f"{option}: {key} is given twice")
-        pairs[key] = value
-    return pairs
+        found[key] = value
+    return found

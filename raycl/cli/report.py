@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Option
 
-from raycl.cli.app import Seeds, Set, StoreUri, SweepName, Where, _pairs, app, selection
+from raycl.cli.app import Seeds, Set, StoreUri, SweepName, Where, app, pairs, selection
 from raycl.errors import InputError
 from raycl.files import DEFAULT_STORE
 
@@ -38,7 +38,7 @@ def report(
     from raycl.sweep import Selection, load
 
     loaded = load(sweep, Selection(**selection(seeds, where, overrides)))
-    _write(sweep_report.build(loaded, _stored(store), _pairs("--baseline", baseline)), out, loaded.name)
+    _write(sweep_report.build(loaded, _stored(store), pairs("--baseline", baseline)), out, loaded.name)
 
 
 def script(build: Callable[["pa.Table", int | None], "Report"], name: str, help: str | None) -> None:
