@@ -22,7 +22,7 @@ from raycl.store import Store
 from raycl.sweep import Selection, winners
 from raycl.sweep.document import SweepLike, Value
 from raycl.sweep.halving import Halving
-from raycl.sweep.searches import MAX_SAMPLES, load_searches
+from raycl.sweep.searches import MAX_SAMPLES, Search, load_searches
 from raycl.sweep.space import whole
 
 
@@ -68,6 +68,18 @@ def search(
     and a plot are written in the folder `out`. Bad input raises `InputError` before anything starts.
     """
     searches = load_searches(sweep, Selection(None, where or {}, set or {}))
+    return completed(searches, store, address, samples, device, out, progress)
+
+
+def completed(
+    searches: list[Search],
+    store: str | os.PathLike[str],
+    address: str | None,
+    samples: int | None,
+    device: str,
+    out: str | os.PathLike[str],
+    progress: bool,
+) -> SearchResult:
     if samples is not None:
         samples = whole(Value(str(samples), "--samples"), "samples", 1, MAX_SAMPLES)
     folder = _writable(Path(out).expanduser().resolve())

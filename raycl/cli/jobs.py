@@ -156,24 +156,19 @@ def execute() -> None:
     from raycl import searching
     from raycl.orchestration import bundle
     from raycl.orchestration.jobs import RESULTS
+    from raycl.sweep.searches import load_searches
 
-    with bundle.received() as order, tempfile.TemporaryDirectory() as unwanted:
-        if order.search:
-            found = searching.search(
-                order.sweep,
-                store=order.store,
-                samples=order.samples,
-                where=order.selection.where,
-                set=order.selection.set,
-                device=order.device,
-                out=unwanted,
+    order = bundle.received()
+    if order.search:
+        searches = load_searches(order.sweep, order.selection)
+        with tempfile.TemporaryDirectory() as unwanted:
+            found = searching.completed(
+                searches, order.store, None, order.samples, order.device, unwanted, True
             )
-            hint = (
-                "Once it is fetched, `raycl search` with the same options writes the winner's sweep and plot."
-            )
-            output, failures = f"{found.summary}\n\n{hint}", found.failures
-        else:
-            output, failures = sweeps.completed(order.sweep, order.selection, order.store, None, order.device)
+        hint = "Once it is fetched, `raycl search` with the same options writes the winner's sweep and plot."
+        output, failures = f"{found.summary}\n\n{hint}", found.failures
+    else:
+        output, failures = sweeps.completed(order.sweep, order.selection, order.store, None, order.device)
     _say(*failures)
     print(RESULTS + output)
     raise typer.Exit(int(bool(failures)))

@@ -9,12 +9,10 @@ import io
 import pickle
 import shutil
 import zipfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import IO, Any
-from unittest.mock import patch
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -29,8 +27,9 @@ from raycl.report import results
 from raycl.report.text import size
 from raycl.spec import RunSpec, digest
 from raycl.store import Store, transfer
-from raycl.sweep import Selection, Sweep, load, resolve
+from raycl.sweep import Selection, Sweep, load
 from raycl.sweep.document import Value
+from raycl.sweep.lookup import Lookup
 from raycl.sweep.searches import Search, load_searches
 
 LIMIT = 100 * 2**20  # of an upload to Ray's Jobs API
@@ -57,18 +56,55 @@ class Order:
     weights: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass
+class _Noted(Lookup):
+    """The laptop's lookups, written into an order."""
+
+    order: Order
+    folders: dict[Path, str] = field(default_factory=dict)
+
+    def parts(self, dataset: str, folder: Path) -> tuple[DataInfo, ...]:
+        return self.order.datasets.setdefault(dataset, super().parts(dataset, folder))
+
+    def path(self, value: Value, key: str) -> Path:
+        self.order.paths[f"{key}: {value.raw}"] = self.place(found := super().path(value, key))
+        return found
+
+    def weights_id(self, file: Path) -> str:
+        return self.order.weights.setdefault(self.place(file), super().weights_id(file))
+
+    def place(self, file: Path) -> str:
+        """A file's name in the archive. Files that were side by side stay so."""
+        return f"{self.folders.setdefault(file.parent, f'files/{len(self.folders)}')}/{file.name}"
+
+
+@dataclass
+class _Repeated(Lookup):
+    order: Order
+    here: Path
+
+    def parts(self, dataset: str, folder: Path) -> tuple[DataInfo, ...]:
+        return self.order.datasets[dataset]
+
+    def path(self, value: Value, key: str) -> Path:
+        return self.here / self.order.paths[f"{key}: {value.raw}"]
+
+    def weights_id(self, file: Path) -> str:
+        return self.order.weights[file.relative_to(self.here).as_posix()]
+
+
 class Submission:
     """The laptop's side: a checked sweep, and all that must go with it."""
 
     def __init__(self, source: str, order: Order, store: Store, with_data: bool) -> None:
         self.order, self._store = order, store
-        self._folders: dict[Path, str] = {}
-        with self._noting_lookups():
-            self._searches = load_searches(source, order.selection) if order.search else []
-            self.sweep = self._searches[0].sweep if order.search else load(source, order.selection)
+        noted = _Noted(order)
+        selection = replace(order.selection, lookup=noted)
+        self._searches = load_searches(source, selection) if order.search else []
+        self.sweep = self._searches[0].sweep if order.search else load(source, selection)
         assert self.sweep.file
         sources = {entry.cell.source for entry in self.sweep.entries}
-        order.sweep, order.cells = self._place(self.sweep.file), _cells(self.sweep)
+        order.sweep, order.cells = noted.place(self.sweep.file), _cells(self.sweep)
         # A bucket is reached from the cluster. A folder has a twin there, which lets a second job resume.
         order.store = store.uri if store.is_bucket else f"raycl-twins/{digest(store.uri)}"
         own = {part.id: part for source in sources for part in source.parts if part.origin}
@@ -76,12 +112,12 @@ class Submission:
 
         self.files: Files = {order.sweep: self.sweep.file}
         for plugin in self.sweep.plugins:
-            folder = Path(self._place(plugin)).parent
+            folder = Path(noted.place(plugin)).parent
             self.files |= {
                 (folder / f.relative_to(plugin.parent)).as_posix(): f for f in plugins.files(plugin)
             }
         for weights in {source.features.file for source in sources if source.features} - {None}:
-            self.files[self._place(Path(str(weights)))] = Path(str(weights))
+            self.files[noted.place(Path(str(weights)))] = Path(str(weights))
         for part in order.own_data if with_data else []:
             file = self.files[f"data/{part.id}.npz"] = catalog.array_file(part)
             if not file.exists() or file.stat().st_size < 10 * LIMIT:  # a larger one will hardly fit
@@ -118,56 +154,22 @@ class Submission:
         scored = [spec for candidate in tried for spec in candidate.runs(search.sweep.seeds)]
         return scored + [RunSpec(cell, seed) for cell in tested for seed in search.fresh_seeds]
 
-    def _place(self, file: Path) -> str:
-        """Files that were side by side stay so."""
-        return f"{self._folders.setdefault(file.parent, f'files/{len(self._folders)}')}/{file.name}"
 
-    @contextmanager
-    def _noting_lookups(self) -> Iterator[None]:
-        order, find_parts, path_of, weights_id = (
-            self.order,
-            resolve.find_parts,
-            Value.path,
-            resolve.weights_id,
-        )
-
-        def parts(text: str, folder: Path) -> tuple[DataInfo, ...]:
-            return order.datasets.setdefault(text, find_parts(text, folder))
-
-        def path(value: Value, key: str) -> Path:
-            order.paths[f"{key}: {value.raw}"] = self._place(found := path_of(value, key))
-            return found
-
-        def weights(file: Path) -> str:
-            return order.weights.setdefault(self._place(file), weights_id(file))
-
-        with patch.multiple(resolve, find_parts=parts, weights_id=weights), patch.object(Value, "path", path):
-            yield
-
-
-@contextmanager
-def received() -> Iterator[Order]:
-    """The head's side, in the job's working folder: sweeps load here as they did on the laptop."""
+def received() -> Order:
+    """The head's side, in the job's working folder. The order's sweep loads here as it did on the laptop."""
     here = Path.cwd()
     order: Order = pickle.loads((here / ORDER).read_bytes())
     for part in order.own_data:
         _keep(part, here / "data" / f"{part.id}.npz")
-    lookups: dict[str, Any] = {
-        "find_parts": lambda text, _: order.datasets[text],
-        "weights_id": lambda file: order.weights[file.relative_to(here).as_posix()],
-    }
-    with (
-        patch.multiple(resolve, **lookups),
-        patch.object(Value, "path", lambda value, key: here / order.paths[f"{key}: {value.raw}"]),
-    ):
-        if _cells(load(order.sweep, order.selection)) != order.cells:
-            raise InputError(
-                "plugins: their runs have other ids on the cluster, so the results could not be used. "
-                "A plug-in must not depend on its own path, the environment or the time"
-            )
-        if (here / KNOWN).exists():
-            transfer.unpack((here / KNOWN).read_bytes(), Store(order.store))
-        yield order
+    order.selection = replace(order.selection, lookup=_Repeated(order, here))
+    if _cells(load(order.sweep, order.selection)) != order.cells:
+        raise InputError(
+            "plugins: their runs have other ids on the cluster, so the results could not be used. "
+            "A plug-in must not depend on its own path, the environment or the time"
+        )
+    if (here / KNOWN).exists():
+        transfer.unpack((here / KNOWN).read_bytes(), Store(order.store))
+    return order
 
 
 def archive(files: Mapping[str, Path | bytes], labels: Mapping[str, str] = {}) -> bytes:

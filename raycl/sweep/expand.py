@@ -15,6 +15,7 @@ from raycl.spec import Cell
 from raycl.sweep import document
 from raycl.sweep.document import Node, SweepLike, Value
 from raycl.sweep.layers import PART_KEYS, SIZE_KEYS, Draft, Layer, known_keys, stacked
+from raycl.sweep.lookup import Lookup
 from raycl.sweep.resolve import Resolver
 from raycl.sweep.selection import Selection, is_list, kept
 
@@ -82,7 +83,11 @@ def load(sweep: SweepLike, selection: Selection | None = None) -> Sweep:
     top = root.mapping("the sweep", TOP_KEYS, misplaced)
     if not top.keys() & {"base", "runs"}:
         raise root.error("runs", "a sweep needs at least one block of runs")
-    plugin_files = [_plugin(value) for value in top["plugins"].axis("plugins")] if "plugins" in top else []
+    plugin_files = (
+        [_plugin(value, selection.lookup) for value in top["plugins"].axis("plugins")]
+        if "plugins" in top
+        else []
+    )
     keys = known_keys()
     overrides, where = selection.overrides(keys), selection.wanted(keys)
     seeds = _seeds(top.get("seeds"), selection.seeds)
@@ -97,7 +102,7 @@ def load(sweep: SweepLike, selection: Selection | None = None) -> Sweep:
     if "seed" in where:
         seeds = kept(seeds, seeds, "seed", where.pop("seed"))
 
-    resolver = Resolver()
+    resolver = Resolver(selection.lookup)
     entries = _entries(resolver, blocks, overrides, where)
     _refuse_unused(blocks, entries, overrides)
     name = top["name"].value("name").raw if "name" in top else None
@@ -105,8 +110,8 @@ def load(sweep: SweepLike, selection: Selection | None = None) -> Sweep:
     return Sweep(name, seeds, entries, resolver, root.file, plugin_files, top.get("search"))
 
 
-def _plugin(value: Value) -> Path:
-    path = value.path("plugins")
+def _plugin(value: Value, lookup: Lookup) -> Path:
+    path = lookup.path(value, "plugins")
     try:
         plugins.load(path)
     except InputError as error:

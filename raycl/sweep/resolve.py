@@ -5,8 +5,7 @@ import functools
 from typing import Any
 
 from raycl.data import Source
-from raycl.data.features import IMAGENET, Features, weights_id
-from raycl.data.source import find_parts
+from raycl.data.features import IMAGENET, Features
 from raycl.errors import InputError
 from raycl.memory import Writer
 from raycl.models import SGD
@@ -16,6 +15,7 @@ from raycl.streams import Stream
 from raycl.streams.base import task_sizes
 from raycl.sweep.document import Value
 from raycl.sweep.layers import REGISTRIES, SIZE_KEYS, Draft, Layer, build, known_keys, stacked
+from raycl.sweep.lookup import Lookup
 from raycl.sweep.selection import is_typed_as
 
 __all__ = ["REGISTRIES", "SIZE_KEYS", "Layer", "Resolver", "known_keys", "matches", "stacked"]
@@ -26,9 +26,10 @@ MAX_WEIGHTS = 10**9
 class Resolver:
     """Resolves the cells of one sweep, looking at each data set once."""
 
-    def __init__(self) -> None:
-        self._parts = functools.cache(find_parts)
-        self._weights_id = functools.cache(weights_id)
+    def __init__(self, lookup: Lookup | None = None) -> None:
+        self._lookup = lookup or Lookup()
+        self._parts = functools.cache(self._lookup.parts)
+        self._weights_id = functools.cache(self._lookup.weights_id)
 
     def cell(self, given: Layer, origin: str) -> Cell:
         draft = Draft(given, origin)
@@ -74,7 +75,7 @@ class Resolver:
         if not stream.weights:
             return Features(IMAGENET, stream.resize)
         weights = values.get("weights", Value(stream.weights))
-        file = weights.path("weights")
+        file = self._lookup.path(weights, "weights")
         try:
             return Features(self._weights_id(file), stream.resize, str(file))
         except InputError as error:

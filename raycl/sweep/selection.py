@@ -7,17 +7,19 @@ from typing import Any, TypeVar
 from raycl.component import Scalar, fold
 from raycl.errors import InputError
 from raycl.sweep.document import Value, known_key
+from raycl.sweep.lookup import Lookup
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Selection:
-    """What `--seeds`, `--where` and `--set` say."""
+    """What `--seeds`, `--where` and `--set` say, and where names and paths are looked up."""
 
     seeds: int | Sequence[int] | None = None
     where: Mapping[str, Any] = field(default_factory=dict)
     set: Mapping[str, Any] = field(default_factory=dict)
+    lookup: Lookup = field(default_factory=Lookup, repr=False, compare=False)
 
     def overrides(self, keys: Iterable[str]) -> dict[str, Value]:
         hints = dict.fromkeys(("seed", "seeds"), "Use --seeds N, or --where seed=S.")

@@ -117,8 +117,8 @@ def test_weights_go_with_the_sweep(project, tmp_path, monkeypatch):
     shutil.rmtree("data")
     raycl.plugins.unload(tmp_path / "code/mine.py")
     monkeypatch.chdir("job")
-    with bundle.received() as order:
-        loaded = load(order.sweep, order.selection)
+    order = bundle.received()
+    loaded = load(order.sweep, order.selection)
     raycl.plugins.unload(*loaded.plugins)
     (entry,) = loaded.entries
     assert entry.cell.source.features.weights_file().read_bytes() == b"mine"
