@@ -33,7 +33,11 @@ def on_cluster(weights: bytes, shards: Iterable[Shard], *, size: int, gpu: bool)
 
 
 def _extract(weights: list[ray.ObjectRef], size: int, shards: list[Shard]) -> list[Shard]:
-    return list(_extractor(weights[0], size).each(shards))
+    from raycl.engine import machine
+
+    machine.keep_freed_memory()
+    with machine.configured(threads=1):
+        return list(_extractor(weights[0], size).each(shards))
 
 
 @functools.lru_cache(maxsize=1)
@@ -41,10 +45,7 @@ def _extractor(weights: ray.ObjectRef, size: int) -> "Extractor":
     import torch
 
     from raycl.data.resnet50 import Extractor
-    from raycl.engine.machine import keep_freed_memory
 
-    keep_freed_memory()
-    torch.set_num_threads(1)
     return Extractor(
         ray.get(weights), size, "cuda" if ray.get_gpu_ids() and torch.cuda.is_available() else "cpu"
     )

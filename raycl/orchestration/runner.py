@@ -125,13 +125,15 @@ class InProcess:
 
     def extract(self, shards: Shards, tick: Callable[[], None]) -> None:
         from raycl.data.resnet50 import Extractor
+        from raycl.engine import machine
 
         def here(weights: bytes, images: Iterable[Shard]) -> Iterator[Shard]:
             for shard in Extractor(weights, shards.features.size, self.device).each(images):
                 yield shard
                 tick()
 
-        shards.fill(here)
+        with machine.configured(threads=1):  # as in a worker: more threads would round differently
+            shards.fill(here)
 
     def run(self, specs: Sequence[RunSpec], finished: Callable[[Row], None], advance: Advance) -> None:
         from raycl.engine import run_pack
