@@ -13,7 +13,7 @@ from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants, services, utils
+from ray._private import ray_constants, services, utils, worker
 from ray._private.accelerators.nvidia_gpu import NvidiaGPUAcceleratorManager
 from ray._private.node import Node
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
@@ -103,7 +103,11 @@ def _join(address: str) -> None:
 
 def _init(**options: Any) -> None:
     # Ray logs its driver's command line, where a store's URI may hold keys.
-    with patch.object(utils, "get_entrypoint_name", lambda: "raycl"):
+    # It also prints each worker's death on stdout, among the results, whatever `log_to_driver` says.
+    with (
+        patch.object(utils, "get_entrypoint_name", lambda: "raycl"),
+        patch.object(worker, "listen_error_messages", lambda *_: None),
+    ):
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
 
 

@@ -43,7 +43,9 @@ def kill(title, when, killed):
 
 
 @pytest.mark.parametrize("victim", ["ray::_extract", "ray::Cache"])
-def test_a_kill_during_extraction_and_another_during_trials_change_no_result(base, victim, monkeypatch):
+def test_a_kill_during_extraction_and_another_during_trials_change_no_result(
+    base, victim, monkeypatch, capfd
+):
     sweep = {"seeds": 8, "base": base | {"resize": 64, "method": "er", "hidden": "32", "epochs": 5}}
     [shards], killed = specs(**sweep["base"])[0].cell.source.shards, []
 
@@ -57,6 +59,7 @@ def test_a_kill_during_extraction_and_another_during_trials_change_no_result(bas
         disturbed = raycl.run(sweep)
         killing.result()
     assert killed == [victim, "ray::Cache"]
+    assert not capfd.readouterr().out
     extracted = shards.load().x_train
 
     monkeypatch.setenv("RAYCL_HOME", "another home")
