@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -193,7 +193,7 @@ class Store:
         while self._damaged:
             name = self._damaged.pop()
             self._fs.create_dir(f"{self._root}/damaged")
-            with suppress(FileNotFoundError):
+            with self._unless_gone(name):
                 self._fs.move(f"{self._root}/{name}", f"{self._root}/damaged/{Path(name).name}")
 
     def _replace(self, files: dict[str, pa.Table], target: "Store") -> None:
@@ -202,7 +202,7 @@ class Store:
         with target._doing("write to"):
             target._write("merged", table.filter(rows.best(table)))
         for name in files:
-            with suppress(FileNotFoundError):
+            with self._unless_gone(name):
                 self._fs.delete_file(f"{self._root}/{name}")
 
     def _write(self, kind: str, table: pa.Table) -> list[str]:
@@ -213,7 +213,7 @@ class Store:
         return names
 
     def _get(self, name: str) -> bytes | None:
-        with suppress(FileNotFoundError), self._fs.open_input_stream(f"{self._root}/{name}") as file:
+        with self._unless_gone(name), self._fs.open_input_stream(f"{self._root}/{name}") as file:
             return bytes(file.read())
         return None
 
@@ -222,6 +222,20 @@ class Store:
         # A bucket shows an object only once it is whole.
         with self._fs.open_output_stream(path) if self.is_bucket else atomic(Path(path)) as file:
             file.write(data)
+
+    @contextmanager
+    def _unless_gone(self, name: str) -> Iterator[None]:
+        """Another writer may merge a file away at any moment. In mid-read, a bucket gives a plain OSError."""
+        try:
+            yield
+        except FileNotFoundError:
+            pass
+        except OSError:
+            if (
+                not self.is_bucket
+                or self._fs.get_file_info(f"{self._root}/{name}").type != fs.FileType.NotFound
+            ):
+                raise
 
     @contextmanager
     def _doing(self, verb: str) -> Iterator[None]:

@@ -45,6 +45,23 @@ def test_two_drivers_fill_one_bucket_and_no_key_is_kept(bucket):
 
 
 @pytest.mark.slow
+def test_an_object_that_goes_between_its_opening_and_its_reading_is_gone(bucket):
+    store = Store(bucket.uri(keys=f"{KEY}:{SECRET}@", folder="gone"))
+    store.write_file("searches/a.json", b"{}")
+
+    class Raced:
+        get_file_info = staticmethod(bucket.system.get_file_info)
+
+        def open_input_stream(self, path):
+            opened = bucket.system.open_input_stream(path)
+            bucket.system.delete_file(path)
+            return opened
+
+    store._fs = Raced()
+    assert store.read_file("searches/a.json") is None
+
+
+@pytest.mark.slow
 def test_a_damaged_object_is_set_aside(bucket):
     store = Store(bucket.uri(keys=f"{KEY}:{SECRET}@", folder="cut"))
     name = f"run-{'0' * 32}.parquet"
