@@ -74,7 +74,9 @@ class Bench:
 
     def other_values(self, key: str) -> list[Scalar]:
         """Valid values of one of the component's settings, other than the one in use."""
-        value, kind = self.cell.settings.get(key), get_type_hints(self.part)[key]
+        if key not in self.cell.settings:  # the run's other parts leave it unused
+            return []
+        value, kind = self.cell.settings[key], get_type_hints(self.part)[key]
         others: list[Any] = []
         if get_origin(kind) is Literal:
             others = list(get_args(kind))
