@@ -178,10 +178,8 @@ class Run:
         return torch.cat([function(batch) for batch in self.feed.batches(samples, chunk_rows(self.feed))])
 
     def _check_network(self, samples: np.ndarray) -> None:
-        outputs, wanted = (
-            self._each(samples, lambda batch: self.net(batch.x)),
-            (len(samples), self.cell.outputs),
-        )
+        outputs = self._each(samples, lambda batch: self.net(batch.x))
+        wanted = len(samples), self.cell.outputs
         if outputs.shape != wanted:
             raise shape_error(self.cell.network, "its module", wanted, outputs)
 

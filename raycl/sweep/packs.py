@@ -56,7 +56,7 @@ def cpu_packs(specs: Sequence[RunSpec], cores: int) -> list[Pack]:
 
 def gpu_packs(specs: Sequence[RunSpec], gpus: int) -> list[Pack]:
     """Packs whose runs train as one batch, longest first. Batches are split only to give each GPU one."""
-    batches = groups(specs, lambda spec: spec.cell.batch_id if spec.cell.method.packable else spec.id)
+    batches = groups(specs, lambda spec: spec.cell.batch_id if spec.cell.packable else spec.id)
     packs = []
     for batch in batches:
         by_family = [spec for family in groups(batch, lambda spec: spec.first_task_id) for spec in family]
