@@ -9,6 +9,7 @@ from torch.autograd.graph import GradientEdge, get_gradient_edge
 
 from raycl.engine.contract import LossShapeError
 from raycl.engine.folded import FoldedInput
+from raycl.engine.mish import mish
 from raycl.engine.products import add_outer, linear
 from raycl.models import SGD, Net
 from raycl.models.net import Loss
@@ -45,6 +46,11 @@ class TapedNet(Net):
         for layer in module.modules():
             if type(layer) is nn.Linear:
                 layer.forward = partial(self._linear, layer)  # type: ignore[method-assign]
+            elif type(layer) is nn.Mish:
+                layer.forward = partial(self._mish, layer)  # type: ignore[method-assign]
+
+    def _mish(self, layer: nn.Mish, x: Tensor) -> Tensor:
+        return mish(x) if x.is_cpu and not self.watchful else nn.Mish.forward(layer, x)
 
     def _linear(self, layer: nn.Linear, x: Tensor | FoldedInput) -> Tensor:
         weight, bias = layer.weight, layer.bias

@@ -3,12 +3,9 @@ from itertools import pairwise
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from raycl.models.initial import filled
-
-ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": torch.relu_, "mish": F.mish}
 
 
 class Perceptron(nn.Module):
@@ -18,7 +15,7 @@ class Perceptron(nn.Module):
     def __init__(self, widths: list[int], activation: str, init: str, rng: np.random.Generator) -> None:
         super().__init__()
         self.layers = nn.ModuleList(filled(nn.Linear(*pair), init, rng) for pair in pairwise(widths))
-        self.activation = ACTIVATIONS[activation]
+        self.activation: Callable[[Tensor], Tensor] = nn.Mish() if activation == "mish" else torch.relu_
 
     def forward(self, x: Tensor) -> Tensor:
         *hidden, head = self.layers

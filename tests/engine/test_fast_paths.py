@@ -10,6 +10,7 @@ from runs import MLP, trained
 from torch import nn
 
 from raycl.engine import folded, products
+from raycl.engine.mish import mish
 from raycl.engine.taped import TapedNet
 from raycl.models import SGD
 
@@ -91,3 +92,11 @@ def test_a_loss_that_takes_gradients_itself_gets_the_right_one():
     net.watchful = True
     torch.testing.assert_close(net.gradient(lambda: loss(net)), expected)
     torch.testing.assert_close(net.statistics[0], plain[1].running_mean)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_mish_and_its_slope_equal_torchs(dtype):
+    x = torch.cat([torch.linspace(-110, 110, 4001), torch.tensor([-1e6, 0, 1e6])]).to(dtype).requires_grad_()
+    torch.testing.assert_close(mish(x.detach()), F.mish(x))
+    torch.testing.assert_close(mish(x), F.mish(x))
+    torch.testing.assert_close(*(torch.autograd.grad(f(x).sum(), x) for f in (mish, F.mish)))
