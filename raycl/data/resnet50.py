@@ -9,10 +9,10 @@ import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import nn
-from torch.nn.utils import fuse_conv_bn_eval
 from torchvision.models import resnet50
 
 from raycl.data.features import Shard
+from raycl.data.fused import Trunk
 from raycl.errors import InputError
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -22,7 +22,7 @@ PIXELS_A_PASS = {"cpu": 4 * 224**2, "cuda": 100 * 224**2}  # on a CPU, activatio
 class Extractor:
     def __init__(self, weights: bytes, size: int, device: str = "cpu") -> None:
         self.size, self.device = size, device
-        self.network = _folded(_loaded(weights)).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = Trunk(_loaded(weights), device)
 
     def __call__(self, images: np.ndarray) -> np.ndarray:
         """(n, 2048) features of (n, height, width, 1 or 3) pixels."""
@@ -36,7 +36,7 @@ class Extractor:
             for chunk in pixels.split(max(1, PIXELS_A_PASS[self.device] // self.size**2)):
                 x = (chunk / 255 if images.dtype == np.uint8 else chunk) - mean
                 x = F.interpolate(x / std, (self.size, self.size), mode="bilinear", antialias=True)
-                features.append(self.network(x.contiguous(memory_format=torch.channels_last)))
+                features.append(self.network(x))
         return torch.cat(features).cpu().numpy()
 
     def each(self, shards: Iterable[Shard]) -> Iterator[Shard]:
@@ -72,14 +72,3 @@ def _loaded(weights: bytes) -> nn.Module:
         raise InputError(f"weights: they are not ResNet50's, which has no {extra[0]}")
     network.load_state_dict({key: found[key].float() for key in wanted}, strict=False, assign=True)
     return network.eval().requires_grad_(False)
-
-
-def _folded(network: nn.Module) -> nn.Module:
-    """With each BatchNorm merged into the convolution before it."""
-    for module in list(network.modules()):
-        children = list(module.named_children())
-        for (conv_name, conv), (norm_name, norm) in zip(children, children[1:], strict=False):  # noqa: RUF007
-            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                setattr(module, conv_name, fuse_conv_bn_eval(conv, norm))
-                setattr(module, norm_name, nn.Identity())
-    return network
