@@ -1,4 +1,4 @@
-"""Table 2 and Figures 6 to 8 of Combined Replay, from the runs of cr-all."""
+"""Table 2 and Figures 6 to 8 of Combined Replay, and its claims, from the runs of cr-all."""
 
 import dataclasses
 from pathlib import Path
@@ -7,13 +7,15 @@ import pyarrow as pa
 
 from raycl.cli.report import script
 from raycl.report import paper_items as items
+from raycl.report.claims import Claim, Contrast, evidence, verdicts
 from raycl.report.document import Figure, Panel, Report, Table
 from raycl.report.paper import Paper, PaperCell, PoorTarget, pick
 from raycl.report.paper_items import Block, Line
 from raycl.report.scores import ACCURACY, FORGETTING
 
 STREAMS = {"split-mnist": "MNIST", "cifar10-features": "CIFAR-10", "cifar100-features": "CIFAR-100"}
-METHODS = {"combined-replay": "CR", "ahb": "AHB", "ahbn": "AHBN", "icarl-fc": "iCaRL", "er": "ER"}
+CR = "combined-replay"
+METHODS = {CR: "CR", "ahb": "AHB", "ahbn": "AHBN", "icarl-fc": "iCaRL", "er": "ER"}
 
 TWICE = "0.8664 appears twice in the paper's table, so one of the two may be a slip."
 POOR_TARGETS = [
@@ -33,7 +35,9 @@ def build(stored: pa.Table, seeds: int | None = None) -> Report:
     sizes = paper.cells("cr-fig7", "stream", "per_class", "method")
     noises = paper.cells("cr-fig8", "method", "noise")
     figures = [figure6(paper, copies), figure7(paper, sizes), figure8(paper, noises)]
-    return items.report("Combined Replay", [table2(smallest), *figures], [smallest, copies, sizes, noises])
+    made = claims(smallest, copies, noises)
+    shown = [table2(smallest), *figures, verdicts(made), evidence(made)]
+    return items.report("Combined Replay", shown, [smallest, copies, sizes, noises])
 
 
 def table2(cells: list[PaperCell]) -> Table:
@@ -72,6 +76,52 @@ def figure8(paper: Paper, cells: list[PaperCell]) -> Figure:
     claim = "In the paper, CR rises with the noise; AHBN gains from 0.1 to 0.3 and loses beyond."
     figure = items.figure(8, "The strength of the noise on MNIST, with 10 slots", claim, cells, panels, 2)
     return dataclasses.replace(figure, labels=list(METHODS.values()))
+
+
+def claims(smallest: list[PaperCell], copies: list[PaperCell], noises: list[PaperCell]) -> list[Claim]:
+    def table(stream: str, method: str = CR) -> list[PaperCell]:
+        return pick(smallest, stream=stream, method=method)
+
+    def fed_back(times: int, method: str = CR) -> list[PaperCell]:
+        return pick(copies, method=method, reinjections=times)
+
+    def noisy(*strengths: float, method: str = CR) -> list[PaperCell]:
+        return [cell for noise in strengths for cell in pick(noises, method=method, noise=noise)]
+
+    forgets_least = {
+        name: [
+            Contrast(f"forgetting of {other} − of CR", table(stream, method), table(stream), FORGETTING)
+            for method, other in METHODS.items()
+            if method != CR
+        ]
+        for stream, name in STREAMS.items()
+    }
+    every_noise = 0, 0.05, 0.1, 0.2, 0.3, 0.5, 1
+    from_reinjection = {
+        "MNIST": [
+            Contrast("CR with no noise − AHB", noisy(0), table("split-mnist", "ahb")),
+            Contrast("CR − AHBN, over all noises", noisy(*every_noise), noisy(*every_noise, method="ahbn")),
+        ],
+        "CIFAR-10": [
+            Contrast("4 reinjections − none", fed_back(4), fed_back(0)),
+            *(
+                Contrast(f"CR − {METHODS[m]}, with 4 copies", fed_back(4), fed_back(4, m))
+                for m in ("ahb", "ahbn")
+            ),
+        ],
+    }
+    enough = [Contrast("3 reinjections − 8, claimed to be over −2", fed_back(3), fed_back(8), margin=0.02)]
+    from_noise = [
+        Contrast("noise of 0.1 to 0.3 − of 0 to 0.05", noisy(0.1, 0.2, 0.3), noisy(0, 0.05)),
+        Contrast("noise of 0.5 to 1 − of 0.1 to 0.3", noisy(0.5, 1), noisy(0.1, 0.2, 0.3)),
+    ]
+    contrasts = {
+        "CR forgets least with tiny buffers": forgets_least,
+        "The gain comes from reinjection, not from noise or copies": from_reinjection,
+        "1 to 3 reinjections are enough": {"CIFAR-10": enough},
+        "CR gains from more noise": {"MNIST": from_noise},
+    }
+    return [Claim(text, stream, some) for text, each in contrasts.items() for stream, some in each.items()]
 
 
 if __name__ == "__main__":

@@ -1,15 +1,20 @@
-"""Tables 3 to 8 and Figures 1 and 2 of Prioritized Experience Replay, from the runs of per-all."""
+"""Tables 3 to 8 and Figures 1 and 2 of Prioritized Experience Replay, and its claims, from per-all."""
 
+from itertools import pairwise, product
 from pathlib import Path
 
 import pyarrow as pa
 
 from raycl.cli.report import script
+from raycl.report import agreement, tuning
 from raycl.report import paper_items as items
+from raycl.report.claims import Claim, Contrast, evidence, verdicts
 from raycl.report.document import Figure, Report, Table
 from raycl.report.paper import Paper, PaperCell, PoorTarget, pick
 from raycl.report.paper_items import Block, Line
 from raycl.report.scores import ACCURACY, FORGETTING, final_accuracy
+from raycl.sweep import Selection, load
+from raycl.sweep.document import shipped
 
 STREAMS = {"permuted-mnist": "Permuted MNIST", "split-cifar100": "Split CIFAR", "svhn-cifar10": "SVHN-CIFAR"}
 METHODS = {"er": "ER", "agem": "A-GEM", "mer": "MER"}
@@ -30,6 +35,24 @@ BASELINES = {
     "single-task": "SINGLE-TASK",
     "multi-task": "MULTI-TASK",
 }
+KINDS = {
+    "plain": ("ring", "reservoir"),
+    "MoF": ("mof-ring", "mof-reservoir"),
+    "UnForgettable": ("unforgettable-ring", "unforgettable-reservoir"),
+    "prioritised ring": ("mof-ring", "unforgettable-ring"),
+    "hybrid reservoir": ("mof-reservoir", "unforgettable-reservoir"),
+}
+# A claim on writers says that, with every method, the first kind of each pair beats the second.
+WRITER_CLAIMS = {
+    "Prioritised writers beat the plain ring and reservoir": [("MoF", "plain"), ("UnForgettable", "plain")],
+    "The hybrid reservoir is best": [("hybrid reservoir", "prioritised ring"), ("hybrid reservoir", "plain")],
+    "Feature margin beats classification margin": [("MoF", "UnForgettable")],
+}
+POOLING = (
+    "A kind of writer is the mean of its two. Writers are compared over all memory sizes that have been run, "
+    "and the regularisers with 1 slot a class."
+)
+TUNED = {"per-tuned-mnist": "permuted-mnist", "per-tuned-cifar": "split-cifar100"}
 # The paper sets its baselines two to a row, with the second one's name in the middle columns.
 BASELINE_ROWS = [("finetune", "ewc"), ("mas", "rwalk"), ("pnn", None), ("single-task", "multi-task")]
 EACH_TASK = [final_accuracy(0, "accuracy_svhn", "SVHN %"), final_accuracy(1, "accuracy_cifar10", "CIFAR %")]
@@ -58,7 +81,14 @@ def build(stored: pa.Table, seeds: int | None = None) -> Report:
     cells = {n: paper.cells(f"per-table{n}", "method", "writer", "per_class") for n in range(3, 9)}
     tables = [table(number, some) for number, some in cells.items()]
     figures = [figure(paper, 1, cells[3]), figure(paper, 2, cells[4])]
-    return items.report("Prioritized Experience Replay", [*tables, *figures], cells.values())
+    every = [cell for some in cells.values() for cell in some]
+    made = [claim for stream in STREAMS for claim in claims(stream, pick(every, stream=stream))]
+    judged = [verdicts(made, [POOLING]), evidence(made), agreement.table(every, STREAMS)]
+    tuned = [
+        tuning.table(load(shipped()[sweep], Selection(seeds)), stored, f"{names[stream]}, tuned", names)
+        for sweep, stream in TUNED.items()
+    ]
+    return items.report("Prioritized Experience Replay", [*tables, *figures, *judged, *tuned], cells.values())
 
 
 def table(number: int, cells: list[PaperCell]) -> Table:
@@ -89,6 +119,48 @@ def figure(paper: Paper, number: int, cells: list[PaperCell]) -> Figure:
     title = f"{STREAMS[cells[0].cell.stream.name]}, accuracy after each task, 1 per class and task"
     caption = f"The grey strips hold the paper's final values, from its Table {number + 2}."
     return items.figure(number, title, caption, cells, panels, columns=2)
+
+
+def claims(stream: str, cells: list[PaperCell]) -> list[Claim]:
+    sizes = [n for n in (1, 3, 5) if any(cell.done for cell in pick(cells, per_class=n))] or [1]
+
+    def pooled(method: str, *writers: str) -> list[PaperCell]:
+        return [
+            c for w, n in product(writers, sizes) for c in pick(cells, method=method, writer=w, per_class=n)
+        ]
+
+    contrasts = {
+        text: [
+            Contrast(
+                f"{name}: {first} − {second}", pooled(method, *KINDS[first]), pooled(method, *KINDS[second])
+            )
+            for (method, name), (first, second) in product(METHODS.items(), pairs)
+        ]
+        for text, pairs in WRITER_CLAIMS.items()
+    }
+    if stream == "permuted-mnist":
+        leader = "mer", "mof-reservoir"
+        contrasts["MER with MoF Reservoir leads"] = [
+            Contrast(
+                f"it − {METHODS[method]} with {WRITERS[writer]}", pooled(*leader), pooled(method, writer)
+            )
+            for method, writer in product(METHODS, WRITERS)
+            if (method, writer) != leader
+        ]
+    contrasts["Replay beats the regularisers"] = [
+        Contrast(
+            f"{name} − {BASELINES[other]}", pick(cells, method=method, per_class=1), pick(cells, method=other)
+        )
+        for (method, name), other in product(METHODS.items(), ("ewc", "mas", "rwalk"))
+    ]
+    contrasts["More memory helps"] = [
+        Contrast(
+            f"{name}: {more} per class − {less}",
+            *(pick(cells, method=method, per_class=n) for n in (more, less)),
+        )
+        for (method, name), (less, more) in product(METHODS.items(), pairwise((1, 3, 5)))
+    ]
+    return [Claim(text, STREAMS[stream], some) for text, some in contrasts.items()]
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from raycl.errors import InputError
 from raycl.report import charts, latex, markdown, page
-from raycl.report.document import Figure, Report
+from raycl.report.document import Figure, Report, Table
 from raycl.report.text import as_csv
 
 DEFAULT_PARENT = "raycl-report"
@@ -47,12 +47,14 @@ def write(report: Report, out: str | os.PathLike[str]) -> Path:
 def _files(report: Report) -> dict[str, bytes]:
     files = {"report.md": markdown.document(report).encode(), "report.tex": latex.document(report).encode()}
     for item in report.items:
-        if isinstance(item, Figure):
-            files |= {f"{item.name}.{kind}": picture for kind, picture in charts.pictures(item).items()}
-        else:
-            files[f"{item.name}.md"] = markdown.item(item).encode()
-        files[f"{item.name}.tex"] = latex.item(item).encode()
-        if item.records:
-            columns = list(dict.fromkeys(key for record in item.records for key in record))
-            files[f"{item.name}.csv"] = as_csv(columns, (map(r.get, columns) for r in item.records)).encode()
+        files |= item_files(item)
     return files | {"index.html": page.document(report, files).encode()}
+
+
+def item_files(item: Table | Figure) -> dict[str, bytes]:
+    files = charts.pictures(item) if isinstance(item, Figure) else {"md": markdown.item(item).encode()}
+    files["tex"] = latex.item(item).encode()
+    if item.records:
+        columns = list(dict.fromkeys(key for record in item.records for key in record))
+        files["csv"] = as_csv(columns, (map(record.get, columns) for record in item.records)).encode()
+    return {f"{item.name}.{kind}": content for kind, content in files.items()}

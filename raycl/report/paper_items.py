@@ -158,7 +158,9 @@ def figure(
     )
 
 
-def report(title: str, items: Sequence[Table | Figure], sweeps: Iterable[Sequence[PaperCell]]) -> Report:
+def report(
+    title: str, items: Sequence[Table | Figure | None], sweeps: Iterable[Sequence[PaperCell]]
+) -> Report:
     """`sweeps` hold the cells of each item."""
     cells = list({cell.cell.id: cell for sweep in sweeps for cell in sweep}.values())
     scored = [cell for cell in cells if cell.done]
@@ -169,7 +171,7 @@ def report(title: str, items: Sequence[Table | Figure], sweeps: Iterable[Sequenc
     ]
     if reduced:
         lead.append("Reduced runs depart from the paper, so the published values are no yardstick for them.")
-    return Report(title, lead, items)
+    return Report(title, lead, [item for item in items if item])
 
 
 def _titled(title: str, cells: Sequence[PaperCell]) -> str:

@@ -24,7 +24,7 @@ class Plan:
         for entry in sweep.entries:
             for _, candidate in entry.candidates:
                 cells.setdefault(candidate.id, candidate)
-            if cell := _chosen(sweep, entry, rows):
+            if cell := chosen(sweep, entry, rows):
                 cells.setdefault(cell.id, cell)
             else:
                 waiting.setdefault(entry.cell.id, entry.cell)
@@ -44,7 +44,7 @@ class Plan:
         return self.having("missing", "failed")
 
 
-def _chosen(sweep: Sweep, entry: Entry, rows: Mapping[str, Row]) -> Cell | None:
+def chosen(sweep: Sweep, entry: Entry, rows: Mapping[str, Row]) -> Cell | None:
     """An entry's cell. With `tune`, it takes the candidate with the best mean accuracy, once all have run."""
     if not entry.candidates:
         return entry.cell

@@ -95,6 +95,7 @@ def test_a_loss_that_takes_gradients_itself_gets_the_right_one():
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@torch.enable_grad()
 def test_mish_and_its_slope_equal_torchs(dtype):
     x = torch.cat([torch.linspace(-110, 110, 4001), torch.tensor([-1e6, 0, 1e6])]).to(dtype).requires_grad_()
     torch.testing.assert_close(mish(x.detach()), F.mish(x))

@@ -7,6 +7,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 from helpers import ROOT
@@ -186,7 +187,7 @@ def test_the_command_needs_no_data_torch_or_ray(tmp_path, rows_of, store_of, typ
     assert not re.search(r"\| +(torch|ray)$", done.stderr, re.MULTILINE)
     assert "Reduced (dataset=tiny+tiny): every cell." in done.stdout
     text = typeset(tmp_path / "raycl-report" / "prioritized-replay" / "report.tex")
-    assert sorted(re.findall(r"(?:Table|Figure) (\d):", text)) == list("12345678")
+    assert sorted(re.findall(r"(?:Table|Figure) (\d):", text)) == list("123456789")  # 9 has the verdicts
 
 
 def test_the_file_runs_as_a_script():
@@ -197,12 +198,15 @@ def test_the_file_runs_as_a_script():
 @pytest.mark.slow
 def test_the_command_in_a_wheels_layout(tmp_path, rows_of, store_of, typeset):
     package = tmp_path / "site" / "raycl"
-    for source, place in (("raycl", ""), ("analysis", "analysis"), ("sweeps", "sweeps")):
-        shutil.copytree(ROOT / source, package / place)
+    shutil.copytree(ROOT / "raycl", package)
+    wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
+    (package / "analysis").mkdir()
+    for source, place in wheel["force-include"].items():
+        (shutil.copytree if (ROOT / source).is_dir() else shutil.copy)(ROOT / source, package.parent / place)
     store = store_of(rows_of("cr-all", seeds=2))
     done = python(
         "-v", "-m", "raycl.analysis.combined_replay", "--store", store, PYTHONPATH=str(package.parent)
     )
     assert done.returncode == 0 and str(package / "analysis") in done.stderr
     text = typeset(tmp_path / "raycl-report" / "combined-replay" / "report.tex")
-    assert sorted(re.findall(r"(?:Table|Figure) (\d):", text)) == list("2678")
+    assert sorted(re.findall(r"(?:Table|Figure) (\d):", text)) == list("234678")  # 3 and 4 judge claims

@@ -1,0 +1,114 @@
+"""Verdicts, gaps to the paper and tuned rates, on made-up rows whose truth is known."""
+
+import json
+
+import pytest
+from scipy import stats
+
+from raycl.analysis import combined_replay, prioritized_replay
+from raycl.report import markdown, results
+from raycl.report.claims import FAILS, HOLDS, NOT_RUN, UNSURE
+from raycl.spec import RunSpec
+from raycl.sweep import Selection, load
+
+WRITERS = "Prioritised writers beat the plain ring and reservoir"
+MARGINS = "Feature margin beats classification margin"
+ENOUGH = "1 to 3 reinjections are enough"
+
+
+def scored(rows, accuracy):
+    """Seeds differ far more than cells do, so only a paired test can tell cells apart."""
+    return [
+        row | {"accuracy": accuracy(json.loads(row["settings"])) + row["seed"] / 20 + row["accuracy"] / 200}
+        for row in rows
+    ]
+
+
+@pytest.fixture
+def items(table_of):
+    return lambda script, rows, seeds=None: {i.name: i for i in script.build(table_of(rows), seeds).items}
+
+
+def verdicts(items, stream):
+    return {r["claim"]: r["verdict"] for r in items["verdicts"].records if r["stream"] == stream}
+
+
+def test_each_verdict(items, rows_of):
+    def accuracy(settings):
+        kind = settings.get("writer", "").split("-")[0]
+        return 0.4 + {"mof": 0.02, "unforgettable": 0.04}.get(kind, 0) + 0.1 * ("writer" in settings)
+
+    rows = scored(rows_of("per-table3"), accuracy)
+    found = items(prioritized_replay, rows)
+    assert verdicts(found, "Permuted MNIST") == {
+        WRITERS: HOLDS,
+        "The hybrid reservoir is best": UNSURE,
+        MARGINS: FAILS,
+        "MER with MoF Reservoir leads": FAILS,
+        "Replay beats the regularisers": HOLDS,
+        "More memory helps": NOT_RUN,
+    }
+    assert set(verdicts(found, "Split CIFAR").values()) == {NOT_RUN}
+    assert "the weakest 6 of 17" in markdown.item(found["evidence"])
+
+    def means(kind):
+        own = [r for r in rows if '"method": "er"' in r["settings"] and f'"{kind}-' in r["settings"]]
+        return [sum(r["accuracy"] for r in own if r["seed"] == seed) / 2 for seed in range(5)]
+
+    [record] = (r for r in found["evidence"].records if r["difference"] == "ER: MoF − UnForgettable")
+    bounds = stats.ttest_rel(means("mof"), means("unforgettable")).confidence_interval()
+    assert (record["mean"] - record["ci95"], record["mean"] + record["ci95"]) == pytest.approx(bounds)
+
+
+def test_one_seed_or_a_missing_part_decides_nothing(items, rows_of):
+    def accuracy(settings):
+        return 0.4 + 0.1 * ("-" in settings.get("writer", ""))
+
+    for selection in {"seeds": 1}, {"where": {"method": ["er", "agem"]}}:
+        found = items(prioritized_replay, scored(rows_of("per-table3", **selection), accuracy))
+        assert verdicts(found, "Permuted MNIST")[WRITERS] == UNSURE
+    assert "4 of 6 parts hold" in markdown.item(found["verdicts"])
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(0.01, HOLDS), (0.03, FAILS)])
+def test_enough_means_within_the_margin(items, rows_of, gain, verdict):
+    rows = scored(rows_of("cr-fig6"), lambda settings: 0.4 + gain * (settings["reinjections"] == 8))
+    assert verdicts(items(combined_replay, rows), "CIFAR-10")[ENOUGH] == verdict
+
+
+def test_reduced_runs_are_labelled_and_never_compared_with_full_ones(items, rows_of):
+    def rows(times, **more):
+        return scored(rows_of("cr-fig6", where={"reinjections": times}, set=more), lambda settings: 0.4)
+
+    found = items(combined_replay, rows([3, 8], train_rows=50))
+    assert "**holds (reduced)**" in markdown.item(found["verdicts"])
+    assert "reduced (train_rows=50)" in markdown.item(found["evidence"])
+    assert verdicts(items(combined_replay, rows(3) + rows(8, train_rows=50)), "CIFAR-10")[ENOUGH] == NOT_RUN
+
+
+def test_gaps_count_full_cells_and_name_the_far_ones(items, rows_of):
+    rows = rows_of("per-table3", level=0.69, where={"method": "er"}) + rows_of("per-table4", set={"tasks": 2})
+    [section] = items(prioritized_replay, rows)["gaps"].sections
+    assert section.title.startswith("Permuted MNIST: 3 of 6 within 3 points")
+    assert [entry.text for entry in section.rows[0]] == [
+        "ER, MoF Ring, per_class=1",
+        "69.0",
+        "5",
+        "72.4",
+        "−3.4",
+    ]
+
+
+def test_tuned_rates_stand_beside_the_defaults(items, rows_of, table_of):
+    where = {"method": "finetune"}
+    sweep = load("per-tuned-mnist", Selection(where=where))
+    rows = rows_of("per-table3", level=0.5, where=where)
+    assert "per-tuned-mnist" not in items(prioritized_replay, rows)
+    for _, cell in sweep.entries[0].candidates:
+        level = 0.8 if cell.training.lr == 0.01 else 0.7
+        rows += [rows[0] | {"run_id": RunSpec(cell, s).id, "seed": s, "accuracy": level} for s in sweep.seeds]
+    picked = results.plan(sweep, table_of(rows)).to_run
+    rows += [rows[0] | {"run_id": spec.id, "seed": spec.seed, "accuracy": 0.6} for spec in picked]
+    [record] = items(prioritized_replay, rows)["per-tuned-mnist"].records
+    assert (record["default"], record["picked"], record["n"]) == ("lr=0.03", "lr=0.01", 5)
+    assert record["gain"] == pytest.approx(0.1)
