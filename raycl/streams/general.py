@@ -24,7 +24,8 @@ class Split(Stream):
     """Class-incremental, with one head: each task brings new classes."""
 
     defaults = FIRST_TRY
-    method_defaults = SIGMOID_METHODS
+    # At MER's usual speed of 10, new classes push out the old ones, and on features it learns little.
+    method_defaults = {"mer": {"speed": 2}, **SIGMOID_METHODS}
 
     classes_per_task: int = setting(default=2, help="the last task takes what is left", ge=1)
     class_order: Literal["sorted", "shuffled"] = setting(default="sorted", help="shuffled is by the seed")

@@ -25,7 +25,7 @@ BUILT_IN = {
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_results_are_those_of_their_revision(name):
-    bench = Bench(*BUILT_IN[name], {"memory_epochs": 2})
+    bench = Bench(*BUILT_IN[name], {"memory_epochs": 2, "speed": 10})
     predictions = bench.reference["the predictions"].flatten()
     predictions = predictions[predictions > -1e20]  # not the masked ones
     found = {
