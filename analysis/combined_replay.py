@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from raycl.cli.report import script
+from raycl.cli.script import script
 from raycl.report import paper_items as items
 from raycl.report.claims import Claim, Contrast, evidence, verdicts
 from raycl.report.document import Figure, Panel, Report, Table

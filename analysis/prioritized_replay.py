@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from raycl.cli.report import script
+from raycl.cli.script import script
 from raycl.report import agreement, tuning
 from raycl.report import paper_items as items
 from raycl.report.claims import Claim, Contrast, evidence, verdicts
@@ -49,7 +49,7 @@ WRITER_CLAIMS = {
     "Feature margin beats classification margin": [("MoF", "UnForgettable")],
 }
 POOLING = (
-    "A kind of writer is the mean of its two. Writers are compared over all memory sizes that have been run, "
+    "A kind of writer is the mean of its two. Writers are compared over the memory sizes run for all cells, "
     "and the regularisers with 1 slot a class."
 )
 TUNED = {"per-tuned-mnist": "permuted-mnist", "per-tuned-cifar": "split-cifar100"}
@@ -122,12 +122,15 @@ def figure(paper: Paper, number: int, cells: list[PaperCell]) -> Figure:
 
 
 def claims(stream: str, cells: list[PaperCell]) -> list[Claim]:
-    sizes = [n for n in (1, 3, 5) if any(cell.done for cell in pick(cells, per_class=n))] or [1]
+    sizes = [n for n in (1, 3, 5) if all(cell.done for cell in pick(cells, per_class=n))] or [1]
 
     def pooled(method: str, *writers: str) -> list[PaperCell]:
         return [
             c for w, n in product(writers, sizes) for c in pick(cells, method=method, writer=w, per_class=n)
         ]
+
+    def sized(method: str, per_class: int) -> list[PaperCell]:
+        return pick(cells, method=method, per_class=per_class)
 
     contrasts = {
         text: [
@@ -148,16 +151,11 @@ def claims(stream: str, cells: list[PaperCell]) -> list[Claim]:
             if (method, writer) != leader
         ]
     contrasts["Replay beats the regularisers"] = [
-        Contrast(
-            f"{name} − {BASELINES[other]}", pick(cells, method=method, per_class=1), pick(cells, method=other)
-        )
+        Contrast(f"{name} − {BASELINES[other]}", sized(method, 1), pick(cells, method=other))
         for (method, name), other in product(METHODS.items(), ("ewc", "mas", "rwalk"))
     ]
     contrasts["More memory helps"] = [
-        Contrast(
-            f"{name}: {more} per class − {less}",
-            *(pick(cells, method=method, per_class=n) for n in (more, less)),
-        )
+        Contrast(f"{name}: {more} per class − {less}", sized(method, more), sized(method, less))
         for (method, name), (less, more) in product(METHODS.items(), pairwise((1, 3, 5)))
     ]
     return [Claim(text, STREAMS[stream], some) for text, some in contrasts.items()]

@@ -2,7 +2,8 @@
 
     python benchmarks/breadth.py
 
-It needs mnist. A ratio well over 10 is a fault. orchestration.py and store.py cover large sweeps on Ray.
+It needs mnist and ResNet50's weights. A ratio well over 10 is a fault. orchestration.py and store.py cover
+large sweeps on Ray.
 """
 
 import json
@@ -15,13 +16,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from raycl.data import catalog
 from raycl.data.official import OFFICIAL
 from raycl.engine import run_pack
 from raycl.memory import writer
 from raycl.methods import method
-from raycl.report.text import table
+from raycl.report.formatting import table
 from raycl.spec import RunSpec
 from raycl.sweep import load
 
@@ -58,6 +60,9 @@ def commands(scale: int) -> Iterator[tuple[str, tuple[float, float]]]:
     x, y, *_ = catalog.load(OFFICIAL["mnist"])
     with tempfile.TemporaryDirectory() as folder:
         np.savez(Path(folder, "own.npz"), x_train=x[: 6000 * scale], y_train=y[: 6000 * scale])
+        for row, (image, label) in enumerate(zip(x[: 6000 * scale], y, strict=False)):
+            Path(folder, "images", str(label)).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image[..., 0]).save(Path(folder, "images", str(label), f"{row}.png"))
         sweep = {"seeds": 5, "base": TINY | {"lr": np.geomspace(0.01, 0.3, 20 * scale).tolist()}}
         search = {"base": TINY, "search": {"samples": 8 * scale, "space": {"lr": {"loguniform": [0.01, 1]}}}}
         for name, text in {
@@ -69,7 +74,10 @@ def commands(scale: int) -> Iterator[tuple[str, tuple[float, float]]]:
         for name, arguments in {
             "--help": "--help",
             "list": "list",
-            "data import": "data import own own.npz",
+            "data import, .npz": "data import own own.npz",
+            "data import, PNG files": "data import pictures images",
+            "data prepare, at 32 pixels": "data prepare own --resize 32 --address none --device cpu",
+            "data prepare, when cached": "data prepare own --resize 32",
             "data list": "data list",
             "run --dry-run": "run sweep.json --dry-run",
             "run, without Ray": "run sweep.json --address none --device cpu",
@@ -101,7 +109,10 @@ def parts(scale: int) -> Iterator[tuple[str, tuple[float, float]]]:
 
 def main() -> None:
     list(run_pack([RunSpec(cell := load({"base": TINY}).entries[0].cell, 0)], cell.source.load()))  # warm-up
-    usual, large = (dict([*commands(scale), *parts(scale)]) for scale in SCALES)
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "mine.py").write_text(PLUGIN)
+        load({"base": TINY | {"method": "mine"}, "plugins": [f"{folder}/mine.py"]})  # one more of the methods
+        usual, large = (dict([*commands(scale), *parts(scale)]) for scale in SCALES)
     rows = [
         [name, f"{seconds:.2f}", f"{large[name][0]:.2f}", f"{large[name][0] / seconds:.1f}"]
         + [f"{megabytes:.0f}" if megabytes else "-" for megabytes in (peak, large[name][1])]

@@ -59,7 +59,7 @@ def checks(device: str) -> Iterator[dict[str, Any]]:
         rows = {"train_rows": 63, "batch_size": 10} if device == "cuda" else {"train_rows": 12}
         bench = Bench(kind, part, {"memory_epochs": 8, "replay_batch": 4, **rows, **settings})
         specs = [bench.spec(seed=seed) for seed in range(2)]
-        with machine.configured(threads=1):
+        with machine.configured():
             try:
                 runs = bench.finish([bench.start(spec, device) for spec in specs], bench.cell.packable)
                 faults = [difference(bench.alone(run.spec), outcome(run), 1e-6) for run in runs]
@@ -139,7 +139,7 @@ def extraction(device: str, small: bool) -> dict[str, Any]:
 
     rates = {}
     for name, extract in (("raycl", Extractor(file.getvalue(), size, device)), ("plain", in_plain)):
-        with machine.configured(threads=1):
+        with machine.configured():
             extract(images[:100])
             start = time.time()
             extract(images)

@@ -2,7 +2,7 @@
 
 Data sits in tensors, each task's test set is prepared once, tests go in large batches, and there is no
 DataLoader. Tasks, first weights, the order of rows and the writers' choices come from raycl, so the protocol
-is the same. Only the draws from memory and the noise differ.
+is the same. Only the draws from memory, the noise, and the mean image of joined data sets differ.
 """
 
 import copy

@@ -29,7 +29,7 @@ import raycl
 from raycl.data import catalog
 from raycl.data.official import OFFICIAL
 from raycl.files import home
-from raycl.report.text import table
+from raycl.report.formatting import table
 from raycl.spec import RunSpec
 from raycl.sweep import load
 
@@ -152,7 +152,7 @@ def extraction() -> str:
     machine.keep_freed_memory()
     extractor = Extractor(Features(IMAGENET, 224).weights_file().read_bytes(), 224)
     images, square = catalog.load(OFFICIAL["cifar10"]).x_test[:48], torch.randn(2048, 2048)
-    with machine.configured(threads=1):
+    with machine.configured():
         rate = len(images) / best(lambda: extractor(images))
         peaks = [
             2 * 2048**3 / 1e9 / best(f)

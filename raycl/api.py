@@ -51,8 +51,5 @@ def results(
     if sweep is None and (seeds is not None or where or set):
         raise InputError("--seeds, --where and --set select from a sweep: name one")
     loaded = None if sweep is None else load(sweep, Selection(seeds, where or {}, set or {}))
-    opened = Store(store)
-    if not opened.exists:
-        raise InputError(f"--store: there is no store at {opened.name}")
-    stored = opened.table()
+    stored = Store.existing(store).table()
     return of_store(stored) if loaded is None else of_plan(plan(loaded, stored), stored)

@@ -1,6 +1,7 @@
 """Where raycl keeps its caches, and how it writes a local file."""
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,11 @@ DEFAULT_STORE = "raycl-results"
 def home() -> Path:
     """The folder of data sets, features and checkpoints on this machine."""
     return Path(os.environ.get("RAYCL_HOME") or platformdirs.user_cache_dir("raycl")).expanduser().resolve()
+
+
+def stem(name: str) -> str:
+    """A sweep's name, made fit for a file's."""
+    return re.sub(r"[^\w-]+", "-", name)[:50].strip("-") or "sweep"
 
 
 @contextmanager

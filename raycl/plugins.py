@@ -41,9 +41,11 @@ def load(path: Path) -> None:
     module.__file__ = str(path)
     before = set(sys.modules)
     sys.modules[module.__name__] = module
+    failed = True
     try:
         _execute(source, path, module)
         _refuse_namesakes(source, path)
+        failed = False
     finally:
         # What other plug-ins in this folder have imported, this one may use without importing it anew.
         shared = [
@@ -58,7 +60,7 @@ def load(path: Path) -> None:
         ]
         files = [Path(str(sys.modules[name].__file__)) for name in names]
         _loaded[path] = _Loaded(names, {file: file.read_bytes() for file in files} | {path: source})
-        if sys.exception():
+        if failed:
             unload(path)
     # Fixed now, so that running it, which may change its globals, does not change its runs' ids.
     for part in Registry.added_by(str(path)):

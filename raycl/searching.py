@@ -2,7 +2,6 @@
 
 import itertools
 import os
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ import pyarrow as pa
 
 from raycl.component import Scalar
 from raycl.errors import InputError
-from raycl.files import DEFAULT_STORE, atomic
+from raycl.files import DEFAULT_STORE, atomic, stem
 from raycl.orchestration.search import Searcher
 from raycl.report import search as report
 from raycl.report import text
@@ -20,10 +19,9 @@ from raycl.report.results import of_plan
 from raycl.report.statistics import Paired
 from raycl.store import Store
 from raycl.sweep import Selection, winners
-from raycl.sweep.document import SweepLike, Value
+from raycl.sweep.document import SweepLike
 from raycl.sweep.halving import Halving
-from raycl.sweep.searches import MAX_SAMPLES, Search, load_searches
-from raycl.sweep.space import whole
+from raycl.sweep.searches import Search, checked_samples, load_searches
 
 
 @dataclass(frozen=True)
@@ -80,25 +78,24 @@ def completed(
     out: str | os.PathLike[str],
     progress: bool,
 ) -> SearchResult:
-    if samples is not None:
-        samples = whole(Value(str(samples), "--samples"), "samples", 1, MAX_SAMPLES)
+    samples = checked_samples(samples)
     folder = _writable(Path(out).expanduser().resolve())
     with Searcher(Store(store), address, device, progress) as searcher:
         halvings, plan = searcher.search(searches, samples)
 
     from raycl.report import space  # matplotlib is slow to import
 
-    stem = re.sub(r"[^\w-]+", "-", searches[0].sweep.name)[:50].strip("-") or "sweep"
+    name = stem(searches[0].sweep.name)
     sweep_file = None
     if any(halving.winner for halving in halvings):
         content = winners.sweep_text(halvings, folder).encode()
-        sweep_file = _write(folder / f"{stem}-best.yaml", content, winners.is_unedited)
+        sweep_file = _write(folder / f"{name}-best.yaml", content, winners.is_unedited)
     return SearchResult(
         outcomes=list(map(_outcome, halvings)),
         runs=of_plan(plan, searcher.store.table()),
         failures=[line.replace("`raycl run`", "`raycl search`") for line in text.failures(plan)],
         sweep_file=sweep_file,
-        plot=_write(folder / f"{stem}-space.png", space.plot(halvings), space.is_plot),
+        plot=_write(folder / f"{name}-space.png", space.plot(halvings), space.is_plot),
         summary=report.summary(halvings),
     )
 

@@ -74,8 +74,7 @@ class Cell:
         flat: dict[str, Scalar] = {kind: part.name for kind, part in parts.items() if part.name != kind}
         for part in parts.values():
             flat |= part.settings()
-        unused = ("epochs", "replay_batch", "write_after") if self.method.passes_over_memory else ()
-        return {key: value for key, value in flat.items() if key not in unused}
+        return {key: value for key, value in flat.items() if key not in self.method.ignores}
 
     @property
     def writes_every_step(self) -> bool:

@@ -31,7 +31,7 @@ def test_the_plain_loop_reaches_the_engines_weights(settings, monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
     import plain
 
-    with machine.configured(threads=1):
+    with machine.configured():
         run = trained(**settings)
     loop = plain.LOOPS[settings["method"]](run.spec, run.feed.data.arrays, "cpu")
     start = parameters_to_vector(loop.model.parameters())

@@ -1,5 +1,8 @@
 """The application, and the options that its commands share."""
 
+import io
+import logging
+import sys
 from typing import Annotated, Any, Literal
 
 import typer
@@ -8,9 +11,8 @@ from typer import Argument, Option
 from raycl import __version__
 from raycl.errors import InputError
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
+PLAIN: dict[str, Any] = {"add_completion": False, "pretty_exceptions_enable": False, "rich_markup_mode": None}
+app = typer.Typer(no_args_is_help=True, **PLAIN)
 
 SweepName = Annotated[str, Argument(metavar="SWEEP", help="A sweep file, or the name of a shipped sweep.")]
 StoreUri = Annotated[str, Option(metavar="URI", help="Where results are kept.")]
@@ -32,6 +34,18 @@ def _root(version: Annotated[bool, Option("--version", help="Show the version an
     if version:
         print(__version__)
         raise typer.Exit
+
+
+def launch(program: typer.Typer, name: str | None = None) -> None:
+    """Exit with 0 if nothing failed, 1 if some runs did, 2 on bad input and 130 on Ctrl-C."""
+    logging.getLogger("raycl").addHandler(logging.StreamHandler())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for ± and λ in an ASCII locale
+    try:
+        program(prog_name=name)
+    except InputError as error:
+        print(f"raycl: {error}", file=sys.stderr)
+        sys.exit(2)
 
 
 def selection(seeds: int | None, where: list[str] | None, overrides: list[str] | None) -> dict[str, Any]:

@@ -41,13 +41,12 @@ def prepare(
     from raycl.sweep.document import Value
     from raycl.sweep.resolve import Resolver
 
-    given = {
-        "method": "finetune",
-        "features": "resnet50" if features else None,
-        "weights": weights,
-        "resize": str(resize),
-    }
-    given |= {"stream": name} if name in stream else {"stream": "split", "dataset": name}
+    given = {"method": "finetune", "weights": weights, "resize": str(resize)}
+    given |= (
+        {"stream": name} if name in stream else {"stream": "split", "dataset": name, "features": "resnet50"}
+    )
+    if not features:
+        given["features"] = None
     source = (
         Resolver()
         .cell({key: Value(raw, "data prepare") for key, raw in given.items()}, "data prepare")
@@ -55,7 +54,7 @@ def prepare(
     )
     with Runner(Store(), address, device, show_progress=True) as runner:
         runner.prepare(source)
-    print(f"{name} is ready" + ", with its features" * features)
+    print(f"{name} is ready" + ", with its features" * bool(source.features))
 
 
 @data.command("list")
@@ -64,7 +63,7 @@ def list_data() -> None:
     from raycl.data import catalog, features
     from raycl.data.official import OFFICIAL
     from raycl.files import home
-    from raycl.report.text import size, table
+    from raycl.report.formatting import size, table
 
     rows = []
     for name, info in (OFFICIAL | catalog.imported()).items():

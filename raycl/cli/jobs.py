@@ -50,16 +50,13 @@ def submit(
     from raycl.report import results
     from raycl.store import Store
     from raycl.sweep import Selection
-    from raycl.sweep.document import Value
-    from raycl.sweep.searches import MAX_SAMPLES
-    from raycl.sweep.space import whole
+    from raycl.sweep.searches import checked_samples
 
     if search and seeds is not None:
         raise InputError("--seeds: a search takes its seeds from the sweep")
     if not search and (samples is not None or out != "."):
         raise InputError("--samples and --out belong to a search: add --search")
-    if samples is not None:
-        whole(Value(str(samples), "--samples"), "samples", 1, MAX_SAMPLES)
+    checked_samples(samples)
     opened = Store(store)
     order = Order(search, Selection(**selection(seeds, where, overrides)), device, samples)
     submission = Submission(sweep, order, opened, with_data=data)
@@ -101,7 +98,7 @@ def list_jobs(address: Dashboard) -> None:
     from datetime import datetime
 
     from raycl.orchestration.jobs import Cluster
-    from raycl.report.text import duration, table
+    from raycl.report.formatting import duration, table
     from raycl.store.location import public
 
     rows = []
@@ -199,7 +196,7 @@ def _attached(cluster: "Cluster", name: str, store: "Store") -> "Ending":
 
 
 def _fetch(cluster: "Cluster", name: str, store: "Store") -> None:
-    from raycl.report.text import plural
+    from raycl.report.formatting import plural
 
     count = cluster.fetch(name, store)
     if count or not store.is_bucket:

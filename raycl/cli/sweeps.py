@@ -94,11 +94,11 @@ def results(
 ) -> None:
     """Print stored results, one row a run."""
     from raycl import api
-    from raycl.report import text
+    from raycl.report import formatting, text
 
     table = api.results(sweep, store=store, **selection(seeds, where, overrides))
     if format == "csv":
-        print(text.as_csv(table.column_names, map(dict.values, table.to_pylist())), end="")
+        print(formatting.as_csv(table.column_names, map(dict.values, table.to_pylist())), end="")
     else:
         print(text.as_json(table) if format == "json" else text.runs_table(table))
 

@@ -10,7 +10,7 @@ from raycl.conformance.bench import Bench
 from raycl.conformance.checks import CHECKS, Skipped
 from raycl.engine import machine
 from raycl.errors import InputError, suggest
-from raycl.sweep.resolve import REGISTRIES
+from raycl.sweep.layers import REGISTRIES
 
 
 class Finding(NamedTuple):
@@ -46,7 +46,7 @@ def examine(
     errors: set[str] = set()
     for name, check in CHECKS.items():
         try:
-            with machine.configured(threads=1):
+            with machine.configured():
                 fault = check(bench)
             finding = Finding(name, "FAILED", fault) if fault else Finding(name, "ok")
         except Skipped as reason:

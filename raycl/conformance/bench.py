@@ -22,7 +22,8 @@ from raycl.spec import RunSpec
 from raycl.streams import Stream
 from raycl.streams.base import task_sizes
 from raycl.sweep.document import Value
-from raycl.sweep.resolve import Resolver, stacked
+from raycl.sweep.layers import stacked
+from raycl.sweep.resolve import Resolver
 
 Outcome = dict[str, Tensor]
 

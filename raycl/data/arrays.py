@@ -136,7 +136,7 @@ def _as_stored(inputs: list[np.ndarray]) -> list[np.ndarray]:
     if all(x.dtype == np.uint8 for x in inputs):
         return inputs
     low, high = min(x.min() for x in inputs), max(x.max() for x in inputs)
-    if low >= 0 and high <= 255:
+    if low >= 0 and 0.5 / 255 < high <= 255:  # smaller numbers would all round to a pixel of 0
         scale = np.float32(255 if high <= 1 else 1)
         pixels = [_as_pixels(x, scale) for x in inputs]
         if all(x is not None for x in pixels):

@@ -25,7 +25,7 @@ from raycl.files import atomic, home
 from raycl.spec import digest
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
-_READERS = 2  # raise it when a reader makes something else of the same files, so that they are read again
+_READERS = 3  # raise it when a reader makes something else of the same files, so that they are read again
 MAX_SIDE = 1024
 
 

@@ -28,12 +28,12 @@ class File(NamedTuple):
 
 
 def walk(folder: str, parts: tuple[str, ...] = (), above: frozenset[str] = frozenset()) -> Iterator[File]:
-    """The files under a folder, in order, through links. Hidden ones and macOS's `__MACOSX` are left out."""
+    """The files under a folder, in order, through links. Hidden ones and tools' own folders are left out."""
     real = os.path.realpath(folder)
     if real in above:
         return
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith((".", "__")):
+        if entry.name.startswith(".") or entry.name in ("__MACOSX", "__pycache__"):
             continue
         if entry.is_dir():
             yield from walk(entry.path, (*parts, entry.name), above | {real})

@@ -9,12 +9,14 @@ from pathlib import Path
 
 import torch
 
+THREADS = 1  # a sweep scales by its runs, and more threads would round differently
+
 
 @contextmanager
-def configured(threads: int) -> Iterator[None]:
+def configured() -> Iterator[None]:
     """True float32, repeatable kernels, no denormals and no autograd. The caller's own state comes back."""
     before = torch.get_num_threads()
-    torch.set_num_threads(threads)
+    torch.set_num_threads(THREADS)
     torch.set_flush_denormal(True)  # Adam's moments decay into denormals, which are many times slower
     cudnn = torch.backends.cudnn.flags(enabled=True, benchmark=False, deterministic=True, allow_tf32=False)
     try:

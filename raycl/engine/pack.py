@@ -28,7 +28,6 @@ def run_pack(
     *,
     device: str = "cpu",
     batched: bool | None = None,
-    threads: int = 1,
     progress: Progress = lambda shares: None,
 ) -> Iterator[Row]:
     """Train runs that share a source, and give each one's row as it ends. A run that raises has a failed row.
@@ -37,7 +36,7 @@ def run_pack(
     """
     machine.keep_freed_memory()
     data = Resident(specs[0].cell.source, arrays, torch.device(device))
-    pack = _Pack(specs, data, threads, progress)
+    pack = _Pack(specs, data, progress)
     batched = data.device.type == "cuda" if batched is None else batched
     for group in groups(specs, lambda spec: spec.cell.batch_id if batched else spec.first_task_id):
         if batched and group[0].cell.packable:
@@ -48,14 +47,14 @@ def run_pack(
 
 
 class _Pack:
-    def __init__(self, specs: Sequence[RunSpec], data: Resident, threads: int, progress: Progress) -> None:
-        self.data, self.threads = data, threads
+    def __init__(self, specs: Sequence[RunSpec], data: Resident, progress: Progress) -> None:
+        self.data = data
         self.holds_much = data.device.type == "cuda"  # left by the last runs, or the last pack
         self.stages = Stages(specs, progress)
         self.provenance = {
             "device": data.device.type,
             "hardware": machine.hardware(data.device),
-            "threads": threads,
+            "threads": machine.THREADS,
             "torch_version": str(torch.__version__),
             "numpy_version": np.__version__,
         }
@@ -68,7 +67,7 @@ class _Pack:
         provenance = self.provenance | {"engine": "batched" if batched else "alone"}
         runs, error = [], None
         try:
-            with machine.configured(self.threads):
+            with machine.configured():
                 runs = self._train(specs, batched, checkpoints)
         except Exception:
             error = traceback.format_exc()  # handled below, once the traceback has let go of the tensors

@@ -15,7 +15,7 @@ class Memory:
 
     capacity: int
     samples: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))
-    offered: int = 0  # samples offered so far
+    offered: int = 0  # samples that a reservoir has been offered
     pinned: int = 0  # the first so many samples are kept for good
     claimed: int = 0  # slots that belong to the classes seen so far; a small class leaves some empty
     notes: Mapping[str, np.ndarray] = field(default_factory=dict)  # whatever else a writer must remember

@@ -30,7 +30,6 @@ class Ring(Writer):
         filler = rng.permutation(np.delete(offer.samples, best))[:spare]
         return memory.replace(
             samples=np.concatenate([pinned, filler]),
-            offered=memory.offered + len(offer.samples),
             pinned=len(pinned),
             claimed=claimed,
         )

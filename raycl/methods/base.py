@@ -72,6 +72,11 @@ class Method(Component):
         """If not 0, the memory is written first, and a task's steps are so many passes over it alone."""
         return 0
 
+    @property
+    def ignores(self) -> set[str]:
+        """Settings of other components that have no effect on it."""
+        return {"epochs", "replay_batch", "write_after"} if self.passes_over_memory else set()
+
     def loss(self, net: Net, new: Batch, old: Batch | None, state: State) -> torch.Tensor:
         """The loss of one step. `old` is None while the memory is empty. It must change nothing."""
         return F.cross_entropy(net.logits(new), new.y)

@@ -64,12 +64,12 @@ class Progressive(nn.Module):
         self.columns = nn.ModuleList(columns)
         self.linear_input = isinstance(columns[0].own, Perceptron)
 
-    def forward(self, x: Tensor, column: int = -1) -> Tensor:
-        """The logits of a task's column, by default the latest."""
+    def forward(self, x: Tensor) -> Tensor:
+        """The logits of the latest column."""
         values: list[list[Tensor]] = []
         for each in self.columns:
             values.append(each(x, values))
-        return values[column][-1]
+        return values[-1][-1]
 
 
 def grown(module: nn.Module, new: nn.Module, rng: np.random.Generator) -> Progressive:

@@ -24,7 +24,7 @@ from raycl.errors import InputError
 from raycl.files import atomic, home
 from raycl.orchestration.search import History
 from raycl.report import results
-from raycl.report.text import size
+from raycl.report.formatting import size
 from raycl.spec import RunSpec, digest
 from raycl.store import Store, transfer
 from raycl.sweep import Selection, Sweep, load

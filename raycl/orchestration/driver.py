@@ -10,10 +10,10 @@ import ray
 from raycl.data.features import Shards
 from raycl.errors import InputError
 from raycl.orchestration import session
+from raycl.orchestration.backend import Advance
 from raycl.orchestration.cache import CacheAddress
 from raycl.orchestration.capacity import Capacity, capacity
 from raycl.orchestration.experiment import Experiment, Slot
-from raycl.orchestration.runner import Advance
 from raycl.record import Row, record
 from raycl.spec import RunSpec
 from raycl.sweep.packs import cpu_packs, divided, gpu_packs
@@ -37,7 +37,9 @@ class Tuned(ExitStack):
             self._gpus, self._capacity = session.embedded_gpus(device), None
             return
         with ExitStack() as connection:
-            if address and not self._borrowed:
+            if address and self._borrowed:
+                session.check_connected_to(address)
+            elif address:
                 connection.enter_context(session.joined(address))
             self._capacity = capacity(device)
             self.push(connection.pop_all())

@@ -20,9 +20,9 @@ from ray.tune.experiment import Trial
 from ray.tune.progress_reporter import TrialProgressCallback
 
 from raycl.errors import InputError
+from raycl.orchestration.backend import Advance
 from raycl.orchestration.cache import CacheAddress
 from raycl.orchestration.parcel import wrapped
-from raycl.orchestration.runner import Advance
 from raycl.orchestration.trial import run_trial
 from raycl.record import Row
 from raycl.sweep.packs import Pack

@@ -36,7 +36,7 @@ def _extract(weights: list[ray.ObjectRef], size: int, shards: list[Shard]) -> li
     from raycl.engine import machine
 
     machine.keep_freed_memory()
-    with machine.configured(threads=1):
+    with machine.configured():
         return list(_extractor(weights[0], size).each(shards))
 
 

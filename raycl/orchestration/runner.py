@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
-from typing import Protocol
 
 from raycl.data import Source
-from raycl.data.features import Shard, Shards
 from raycl.errors import InputError, suggest
-from raycl.grouping import groups
 from raycl.orchestration import data
+from raycl.orchestration.backend import Backend, InProcess
 from raycl.record import Row
 from raycl.report import progress, results
 from raycl.spec import RunSpec
@@ -28,13 +26,6 @@ NO_RAY = "none"  # as an address: run in this process
 KEPT_IN = "Results are kept in "  # starts the line of a job's log that tells `raycl job fetch` where to look
 
 _log = logging.getLogger("raycl")
-
-Advance = Callable[[Mapping[str, float]], None]
-
-
-class Backend(Protocol):
-    def extract(self, shards: Shards, tick: Callable[[], None]) -> None: ...
-    def run(self, specs: Sequence[RunSpec], finished: Callable[[Row], None], advance: Advance) -> None: ...
 
 
 class Runner(ExitStack):
@@ -115,41 +106,3 @@ class Runner(ExitStack):
                 self.store.compact()
         except StoreError as error:
             _log.warning("%s", error)
-
-
-class InProcess:
-    """Runs packs here, without Ray: for a debugger, or a machine that lacks Ray."""
-
-    def __init__(self, device: str) -> None:
-        self.device = "cuda" if local_gpus(device) else "cpu"
-
-    def extract(self, shards: Shards, tick: Callable[[], None]) -> None:
-        from raycl.data.resnet50 import Extractor
-        from raycl.engine import machine
-
-        def here(weights: bytes, images: Iterable[Shard]) -> Iterator[Shard]:
-            for shard in Extractor(weights, shards.features.size, self.device).each(images):
-                yield shard
-                tick()
-
-        with machine.configured(threads=1):  # as in a worker: more threads would round differently
-            shards.fill(here)
-
-    def run(self, specs: Sequence[RunSpec], finished: Callable[[Row], None], advance: Advance) -> None:
-        from raycl.engine import run_pack
-
-        for pack in groups(specs, lambda spec: spec.cell.source):
-            for row in run_pack(pack, pack[0].cell.source.load(), device=self.device, progress=advance):
-                finished(row)
-
-
-def local_gpus(device: str) -> int:
-    """How many of this machine's GPUs a `--device` uses."""
-    if device == "cpu":
-        return 0
-    import torch
-
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    if device == "cuda" and not count:
-        raise InputError("--device: cuda was asked for, but torch finds no GPU on this machine")
-    return count

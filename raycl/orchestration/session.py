@@ -21,7 +21,7 @@ from ray.exceptions import AuthenticationError
 
 import raycl
 from raycl.errors import InputError
-from raycl.orchestration.runner import local_gpus
+from raycl.orchestration.backend import local_gpus
 from raycl.store.location import public
 
 # Read by the processes that Ray starts.
@@ -85,6 +85,13 @@ def joined(address: str) -> Iterator[None]:
         yield
     finally:
         ray.shutdown()
+
+
+def check_connected_to(address: str) -> None:
+    """A process has one Ray, so another address could only be ignored."""
+    own = ray.get_runtime_context().gcs_address
+    if address not in ("auto", own) and services.canonicalize_bootstrap_address(_answering(address)) != own:
+        raise InputError(f"--address: this process already uses the Ray at {own}. Call ray.shutdown() first")
 
 
 def _join(address: str) -> None:

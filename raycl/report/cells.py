@@ -33,7 +33,7 @@ class CellRuns:
     @property
     def reduction(self) -> str:
         """In what these runs depart from their paper; nothing if they are full."""
-        return spelt(self.settings, self.cell.departures)
+        return departed(self.settings, self.cell.departures)
 
     @property
     def done(self) -> dict[int, Row]:
@@ -95,6 +95,11 @@ def typed(value: Scalar) -> str:
 
 def spelt(settings: Mapping[str, Scalar], keys: Iterable[str]) -> str:
     return ", ".join(f"{key}={typed(settings[key])}" for key in keys if key in settings)
+
+
+def departed(settings: Mapping[str, Scalar], departures: Iterable[str]) -> str:
+    """A cell with no features has no such setting, though that may be how it departs."""
+    return spelt({"features": None, **settings}, departures)
 
 
 def label(settings: Mapping[str, Scalar], keys: Iterable[str]) -> str:

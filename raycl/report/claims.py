@@ -101,8 +101,11 @@ def verdicts(claims: Sequence[Claim], notes: Sequence[str] = ()) -> Table:
 
 def _verdict(claim: Claim) -> Entry:
     text = claim.verdict
-    if text == UNSURE and HOLDS in claim.findings:
-        text += f"; {claim.findings.count(HOLDS)} of {len(claim.findings)} parts hold"
+    if text == UNSURE:
+        counts = (
+            (claim.findings.count(found), word) for found, word in ((HOLDS, "hold"), (NOT_RUN, NOT_RUN))
+        )
+        text += "".join(f"; {n} of {len(claim.findings)} parts {word}" for n, word in counts if n)
     decided = claim.verdict in (HOLDS, FAILS)
     return Entry(text + " (reduced)" * bool(claim.reduction), style="strong" if decided else "plain")
 

@@ -8,12 +8,13 @@ from raycl.grouping import groups
 from raycl.record import Row
 from raycl.report.cells import CellRuns, spelt
 from raycl.report.document import Entry, Note, Section, Table
+from raycl.report.formatting import plural
 from raycl.report.grid import Grid, without
 from raycl.report.scores import ACCURACY
 from raycl.report.statistics import LEVEL, holm, paired
-from raycl.report.text import plural
 from raycl.sweep.document import known_key
-from raycl.sweep.resolve import known_keys, matches
+from raycl.sweep.layers import known_keys
+from raycl.sweep.resolve import matches
 
 # Every further test raises the bar for all the others, so a larger stream has a baseline.
 ALL_PAIRS_UP_TO = 6

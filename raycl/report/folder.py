@@ -1,13 +1,13 @@
 """A report as a folder of files."""
 
 import os
-import re
 from pathlib import Path
 
 from raycl.errors import InputError
+from raycl.files import stem
 from raycl.report import charts, latex, markdown, page
 from raycl.report.document import Figure, Report, Table
-from raycl.report.text import as_csv
+from raycl.report.formatting import as_csv
 
 DEFAULT_PARENT = "raycl-report"
 # The names of the files that raycl wrote in a folder. It replaces or removes those, and no others.
@@ -15,7 +15,7 @@ OURS = ".raycl-files"
 
 
 def default_folder(name: str) -> Path:
-    return Path(DEFAULT_PARENT, re.sub(r"[^\w-]+", "-", name)[:60].strip("-") or "sweep")
+    return Path(DEFAULT_PARENT, stem(name))
 
 
 def write(report: Report, out: str | os.PathLike[str]) -> Path:

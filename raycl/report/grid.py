@@ -7,9 +7,7 @@ from raycl.grouping import groups
 from raycl.record import Row
 from raycl.report.cells import CellRuns, label, telling_keys, varying
 from raycl.sweep import Sweep
-
-# Two measures of one thing.
-SIZES = ("buffer_size", "per_class")
+from raycl.sweep.layers import SIZE_KEYS
 
 
 class Grid:
@@ -20,7 +18,7 @@ class Grid:
         self.settings = [runs.settings for runs in self.cells]
         given = {key for entry in sweep.entries for key in entry.given}
         given |= {key for entry in sweep.entries for point, _ in entry.candidates for key in point}
-        if given.issuperset(SIZES):
+        if given.issuperset(SIZE_KEYS):
             given.remove("per_class")  # only some sizes are a whole number a class
         # A setting that the sweep varies is shown even where the method alone would tell the cells apart.
         self.keys = telling_keys(self.settings, given.intersection(varying(self.settings)))
@@ -66,4 +64,6 @@ def with_settings(runs: CellRuns, keys: Iterable[str], record: Row) -> Row:
 def without(keys: Iterable[str], dropped: Iterable[str]) -> list[str]:
     """Dropping either measure of the memory drops both."""
     gone = set(dropped)
-    return [key for key in keys if key not in gone and not (key in SIZES and gone.intersection(SIZES))]
+    return [
+        key for key in keys if key not in gone and not (key in SIZE_KEYS and gone.intersection(SIZE_KEYS))
+    ]

@@ -136,6 +136,8 @@ def _pages(sections: Sequence[Section]) -> list[list[Section]]:
     pages: list[list[Section]] = [[]]
     room = ROWS_A_PAGE
     for rows, title in sections:
+        if title and not rows:
+            pages[-1].append(Section(rows, title))
         while rows:
             if room < min(3, len(rows)):
                 pages.append([])

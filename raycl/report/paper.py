@@ -13,14 +13,13 @@ import pyarrow as pa
 from raycl.component import Scalar
 from raycl.grouping import groups
 from raycl.record import Row
-from raycl.report.cells import CellRuns, spelt
+from raycl.report.cells import CellRuns, departed, spelt
 from raycl.report.results import is_outdated
 from raycl.spec import RunSpec
 from raycl.sweep import Selection, load
 from raycl.sweep.document import shipped
 from raycl.sweep.expand import Entry
-
-_SIZES = {"per_class", "buffer_size"}
+from raycl.sweep.layers import SIZE_KEYS
 
 
 class PoorTarget(NamedTuple):
@@ -41,7 +40,7 @@ class Variant(NamedTuple):
     @property
     def kind(self) -> tuple[Scalar, ...]:
         """Equal for cells that were reduced in one way."""
-        return self.settings["stream"], self.data, spelt(self.settings, self.departures)
+        return self.settings["stream"], self.data, departed(self.settings, self.departures)
 
 
 @dataclass
@@ -59,7 +58,7 @@ class PaperCell(CellRuns):
 
     @property
     def reduction(self) -> str:
-        return spelt(self.settings, self.variant.departures) if self.variant else ""
+        return departed(self.settings, self.variant.departures) if self.variant else ""
 
     def has(self, **wanted: Scalar) -> bool:
         return all(self.cell.settings.get(key) == value for key, value in wanted.items())
@@ -125,7 +124,7 @@ class Paper:
         """The variants that equal a cell in all but their departures, and what follows from those."""
         paper = entry.cell.settings
         # Fewer tasks or classes change one measure of the memory; the one that the sweep gives must hold.
-        derived = {"tasks"} | _SIZES - (entry.given.keys() & _SIZES or {"per_class"})
+        derived = {"tasks"} | SIZE_KEYS - (entry.given.keys() & SIZE_KEYS or {"per_class"})
         return [
             variant
             for variant in self._variants.get((paper["stream"], paper["method"]), [])

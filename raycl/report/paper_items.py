@@ -9,10 +9,11 @@ from raycl.record import Row
 from raycl.report import scores
 from raycl.report.cells import GAPS
 from raycl.report.document import Entry, Figure, Note, Panel, Report, Section, Table
+from raycl.report.formatting import plural
 from raycl.report.paper import Paper, PaperCell
 from raycl.report.remarks import Remarks, gap
 from raycl.report.scores import Metric
-from raycl.report.text import plural, tally
+from raycl.report.text import tally
 
 
 class Line(NamedTuple):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
-from raycl.report.text import duration
+from raycl.report.formatting import duration
 
 LOG_EVERY = 15.0  # seconds
 

@@ -10,7 +10,7 @@ from raycl.record import Row
 from raycl.spec import Training
 from raycl.store.schema import SCHEMA
 from raycl.sweep import Plan, Sweep
-from raycl.sweep.resolve import REGISTRIES
+from raycl.sweep.layers import REGISTRIES
 
 # Columns of a results table that are not settings.
 OUTCOMES = frozenset({*SCHEMA.names, "outdated"})
@@ -44,7 +44,10 @@ def is_outdated(settings: str, revisions: str) -> bool:
         for kind, registry in REGISTRIES.items()
         if names.get(kind, "") in registry
     }
-    return any(then[kind] != revision for kind, revision in (now | {"training": Training.revision}).items())
+    return any(
+        then.get(kind, revision) != revision
+        for kind, revision in (now | {"training": Training.revision}).items()
+    )
 
 
 def _expanded(rows: pa.Table, settings: list[Row], outdated: list[bool]) -> pa.Table:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from raycl.component import Scalar
-from raycl.report import text
+from raycl.report import formatting, text
 from raycl.report.cells import CellRuns, mean_and_spread, telling_keys
 from raycl.report.statistics import LEVEL, Paired, paired
 from raycl.spec import Cell, RunSpec
@@ -54,7 +54,7 @@ def summary(halvings: Sequence[Halving]) -> str:
 
 def _counts(halving: Halving) -> str:
     troubles = [standing.trouble for standing in halving.standings]
-    counts = [text.plural(len(troubles), "candidate")]
+    counts = [formatting.plural(len(troubles), "candidate")]
     if len(troubles) < halving.samples and halving.winner:
         counts.append("which is the whole space")
     counts += [f"{troubles.count(kind)} {kind}" for kind in ("diverged", "failed") if kind in troubles]
@@ -71,7 +71,7 @@ def _ranking(halving: Halving) -> str:
         note = ", ".join(filter(None, [*notes, standing.trouble]))
         accuracy = mean_and_spread(accuracies, 100, 1)
         rows.append([*map(cell.settings.get, keys), accuracy, len(standing.rows), note])
-    return text.table([*keys, "validation accuracy %", "seeds", "note"], rows)
+    return formatting.table([*keys, "validation accuracy %", "seeds", "note"], rows)
 
 
 def _verdict(halving: Halving) -> list[str]:
@@ -88,7 +88,7 @@ def _verdict(halving: Halving) -> list[str]:
         for name, runs in zip(("winner", "defaults"), tested(halving), strict=True)
     ]
     header = ["on fresh seeds", *keys, "test accuracy %", "forgetting", "seeds", "note"]
-    return [text.table(header, rows), _difference(halving)]
+    return [formatting.table(header, rows), _difference(halving)]
 
 
 def _difference(halving: Halving) -> str:
@@ -102,5 +102,5 @@ def _difference(halving: Halving) -> str:
     low, high = (100 * (found.mean + sign * found.half_width) for sign in (-1, 1))
     line += f" ({LEVEL:.0%} interval {low:+.1f} to {high:+.1f}, paired over {found.n} seeds)."
     if left_out := len(halving.search.fresh_seeds) - found.n:
-        line += f" That leaves out {text.plural(left_out, 'seed')} on which a run diverged or failed."
+        line += f" That leaves out {formatting.plural(left_out, 'seed')} on which a run diverged or failed."
     return line + " The interval includes 0, so this may be chance." * (low <= 0 <= high)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Literal
 
 from raycl.grouping import groups
@@ -10,7 +10,8 @@ from raycl.record import Row
 from raycl.report import scores, text
 from raycl.report.cells import CellRuns, label
 from raycl.report.document import Figure, Heatmap, Note, Panel, Series
-from raycl.report.grid import SIZES, Grid, fewest, with_settings, without
+from raycl.report.grid import Grid, fewest, with_settings, without
+from raycl.sweep.layers import SIZE_KEYS
 
 # What can be told apart by eye. The CSV files have everything that is past these.
 LINES_A_PANEL = 10
@@ -88,7 +89,7 @@ def _bytes(grid: Grid) -> list[Figure]:
     streams = [
         [
             Panel(title, x_label, [scores.against(*line, size) for line in lines.items()], "bytes")
-            for title, lines in _facets(grid, stream, SIZES, most=LABELS_A_FIGURE)
+            for title, lines in _facets(grid, stream, SIZE_KEYS, most=LABELS_A_FIGURE)
             for x_label, size in sizes.items()
         ]
         for stream in grid.streams
@@ -98,7 +99,7 @@ def _bytes(grid: Grid) -> list[Figure]:
 
 
 def _facets(
-    grid: Grid, cells: Sequence[CellRuns], along: Sequence[str], most: int = LINES_A_PANEL
+    grid: Grid, cells: Sequence[CellRuns], along: Collection[str], most: int = LINES_A_PANEL
 ) -> list[Facet]:
     """One stream's cells as lines along some settings, in as many panels as it takes to read them."""
     if not cells:

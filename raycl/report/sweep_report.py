@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from raycl.grouping import groups
 from raycl.record import Row
-from raycl.report import comparisons, results, sweep_figures, text
+from raycl.report import comparisons, formatting, results, sweep_figures, text
 from raycl.report.cells import GAPS, CellRuns, cells, spelt, typed, varying
 from raycl.report.document import Entry, Note, Report, Section, Table
 from raycl.report.grid import Grid, with_settings, without
@@ -25,9 +25,11 @@ def build(sweep: Sweep, stored: pa.Table, baseline: Mapping[str, str]) -> Report
     if validated := sum(runs.cell.source.validation for runs in grid.cells):
         which = "Scores" if validated == len(grid.cells) else "The scores of cells with score_on=validation"
         caveats.append(f"{which} are on rows held out of the training data, not on the test set.")
-    lead = [f"{text.tally(grid.cells)}; in {text.plural(len(grid.cells), 'cell')}."]
+    lead = [f"{text.tally(grid.cells)}; in {formatting.plural(len(grid.cells), 'cell')}."]
     if plan.waiting:
-        lead.append(f"{text.plural(len(plan.waiting), 'more run')} will follow, once tuning has finished.")
+        lead.append(
+            f"{formatting.plural(len(plan.waiting), 'more run')} will follow, once tuning has finished."
+        )
     notes = list(map(Note, [*text.unequal_training(grid.cells, grid.keys), *caveats]))
     tables = [_summary(grid, notes), _gaps(grid), comparisons.table(grid, baseline, notes)]
     figures = sweep_figures.figures(grid, caveats)
@@ -82,7 +84,7 @@ def _settings(grid: Grid, runs: CellRuns) -> list[Entry]:
 
 
 def _bytes(count: float) -> str:
-    return text.size(count) if count >= 1000 else f"{count:.0f} B"
+    return formatting.size(count) if count >= 1000 else f"{count:.0f} B"
 
 
 def _record(runs: CellRuns, keys: Sequence[str]) -> Row:

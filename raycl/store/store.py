@@ -56,6 +56,13 @@ class Store:
         with self._doing("read"):
             return bool(self._fs.get_file_info(f"{self._root}/runs").type == fs.FileType.Directory)
 
+    @classmethod
+    def existing(cls, uri: str | os.PathLike[str]) -> "Store":
+        """For a reader, to whom a mistyped place would otherwise look like an empty store."""
+        if not (store := cls(uri)).exists:
+            raise InputError(f"--store: there is no store at {store.name}")
+        return store
+
     @property
     def untidy(self) -> bool:
         """Whether the last read found damage, or the files of a writer that was stopped."""

@@ -88,7 +88,12 @@ class Stream(Component):
             train, test = rows(task.classes)
             if self.train_rows and self.train_rows < len(train):
                 train = generator(seed, "rows", number).choice(train, self.train_rows, replace=False)
-            # Canonical order is as good as shuffled, so every seed is tested on the same fair sample.
+            # A data set's canonical order is as good as shuffled, so every seed gets the same fair sample.
+            if (
+                self.test_rows
+                and sum(not set(part).isdisjoint(task.classes) for part in source.part_classes) > 1
+            ):
+                test = generator(0, "rows", number).permutation(test)
             tasks.append(TaskData(number, task.classes, task.permutation, train, test[: self.test_rows]))
         return tasks
 

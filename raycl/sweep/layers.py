@@ -73,8 +73,11 @@ class Draft:
             self.values = stacked(self.defaults, given)
 
     def used_keys(self) -> set[str]:
-        parts = (build(cls, self.values) for cls in self.classes.values())
-        return (self.classes.keys() & REGISTRIES.keys()) | {key for part in parts for key in part.settings()}
+        parts = {kind: build(cls, self.values) for kind, cls in self.classes.items()}
+        keys = {
+            key for part in parts.values() for key in part.settings() if key not in parts["method"].ignores
+        }
+        return keys | self.classes.keys() & REGISTRIES.keys()
 
     def setting(self, key: str) -> Scalar:
         """One setting's value, with no other checked. None if no part has it."""

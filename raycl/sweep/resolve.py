@@ -14,11 +14,9 @@ from raycl.spec import Cell, Replay, Training
 from raycl.streams import Stream
 from raycl.streams.base import task_sizes
 from raycl.sweep.document import Value
-from raycl.sweep.layers import REGISTRIES, SIZE_KEYS, Draft, Layer, build, known_keys, stacked
+from raycl.sweep.layers import REGISTRIES, Draft, Layer, build
 from raycl.sweep.lookup import Lookup
 from raycl.sweep.selection import is_typed_as
-
-__all__ = ["REGISTRIES", "SIZE_KEYS", "Layer", "Resolver", "known_keys", "matches", "stacked"]
 
 MAX_WEIGHTS = 10**9
 

@@ -85,6 +85,11 @@ class Search:
             return False
 
 
+def checked_samples(samples: int | None) -> int | None:
+    """The value of `--samples`."""
+    return None if samples is None else whole(Value(str(samples), "--samples"), "samples", 1, MAX_SAMPLES)
+
+
 def load_searches(source: SweepLike, selection: Selection) -> list[Search]:
     """Read a sweep, and refuse now whatever would otherwise stop one of its searches half way."""
     sweep = load(source, selection)

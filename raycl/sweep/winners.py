@@ -8,7 +8,7 @@ import yaml
 
 from raycl.component import Scalar
 from raycl.data import catalog
-from raycl.data.official import OFFICIAL
+from raycl.data.official import OFFICIAL, spelled
 from raycl.spec import digest
 from raycl.sweep.document import Value
 from raycl.sweep.halving import Halving
@@ -52,7 +52,7 @@ def _dataset(dataset: str, given: Value, folder: Path) -> str:
         return (given.folder / Path(text).expanduser()).resolve()
 
     def is_name(text: str) -> bool:
-        return text.lower().replace("-", "") in OFFICIAL or text.lower() in catalog.imported()
+        return spelled(text) in {*OFFICIAL, *catalog.imported()}
 
     parts = [dataset] if path(dataset).exists() else [part.strip() for part in dataset.split("+")]
     return "+".join(part if is_name(part) else _from(folder, path(part)) for part in parts)

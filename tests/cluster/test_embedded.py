@@ -102,6 +102,7 @@ def test_only_rays_api_server_can_reach_the_metadata_probe():
 ALREADY_UP = """
 import json, sys
 
+import pytest
 import ray
 from ray.util.placement_group import placement_group_table
 
@@ -112,6 +113,8 @@ with embedded(gpus=1):  # Ray counts GPUs without looking for them
     first = raycl.run(sys.argv[1], store="store", seeds=2, where={"lr": 0.1}, progress=False)
     second = raycl.run(sys.argv[1], store="store", seeds=3, where={"lr": 0.1}, progress=False)
     assert ray.is_initialized()
+    with pytest.raises(raycl.InputError, match="--address"):
+        raycl.run(sys.argv[1], store="other", address="127.0.0.1:9")
     asked = [group["bundles"][0] for group in placement_group_table().values()]
     json.dump([first["gpu_share"].to_pylist(), second["seed"].to_pylist(), asked], sys.stdout)
 """

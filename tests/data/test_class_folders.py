@@ -196,3 +196,9 @@ def test_a_sweep_learns_from_images_of_mixed_sizes():
     Path("s.yaml").write_text("base: {stream: split, dataset: my photos@8, method: finetune, epochs: 5}")
     status, out, _ = raycl("run s.yaml --address none")
     assert status == 0 and "100.0" in out
+
+
+def test_a_class_may_be_named_with_underscores():
+    save_folders("d", *UNSPLIT[:2])
+    Path("d/a").rename("d/__background__")
+    assert describe("d").classes == len(set(UNSPLIT.y_train))

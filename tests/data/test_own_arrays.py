@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from command import raycl, refusal
+from helpers import specs
 from hypothesis import given
 from hypothesis import strategies as st
 from samples import describe, digest_of, sample
@@ -146,3 +147,16 @@ def test_arrays_past_the_limit_are_refused_unread(monkeypatch):
 
 def test_arrays_are_not_resized():
     assert "@8 resizes image files" in refusal(f"data import mine {save()}@8")
+
+
+def test_very_small_numbers_are_not_taken_for_black_pixels():
+    x = (np.abs(FLOATS) * 1e-7).astype(np.float32)
+    np.savez("d.npz", x_train=x, y_train=np.arange(12) % 2, x_test=x[:2], y_test=[0, 1])
+    assert sorted(catalog.load(describe("d.npz")).x_train.flat) == sorted(x.flat)
+
+
+def test_a_cut_of_joined_test_sets_has_rows_of_both():
+    [spec] = specs(stream="permuted", dataset="digits+digits", method="er", test_rows=100)
+    arrays = spec.cell.source.load()
+    task, *_ = spec.cell.stream.build(spec.cell.source, arrays, spec.seed)
+    assert 30 < (arrays.y_test[task.test] >= 10).sum() < 70

@@ -5,5 +5,5 @@ from raycl.engine import machine
 
 @pytest.fixture(autouse=True)
 def as_in_a_pack():
-    with machine.configured(threads=1):
+    with machine.configured():
         yield

@@ -62,7 +62,7 @@ def test_the_same_bits_in_another_process_after_other_runs():
     settings = [MLP | {"method": "combined-replay"}, RESNET | {"method": "er", "writer": "mof-reservoir"}]
     program = (
         "import json, sys, torch; from raycl.engine import machine; from runs import trained\n"
-        "with machine.configured(1):\n"
+        "with machine.configured():\n"
         "    torch.save([trained(**each).learned() for each in json.loads(sys.argv[1])], sys.argv[2])"
     )
     file = Path("learned.pt").resolve()

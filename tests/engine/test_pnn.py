@@ -8,6 +8,7 @@ from torch import nn
 from raycl import metrics
 from raycl.engine.stages import Stages
 from raycl.engine.training import Alone, train
+from raycl.models.progressive import Progressive
 
 
 @pytest.mark.parametrize("network", [MLP, RESNET], ids=["mlp", "resnet18"])
@@ -19,7 +20,7 @@ def test_earlier_columns_never_change(network):
         Stages([spec]).advance([run], batched=False)
         then.append(run.net(batches[len(then)].x))
     for column, (batch, logits) in enumerate(zip(batches, then, strict=True)):
-        now = run.net.module(batch.x, column)
+        now = Progressive([*run.net.module.columns][: column + 1])(batch.x)
         torch.testing.assert_close(now, logits, rtol=0, atol=1e-12)
         assert (run.net.masked(now, batch).argmax(1) == batch.y).sum() / len(batch) == pytest.approx(
             run.matrix[-1][column]

@@ -196,3 +196,11 @@ def test_a_variant_of_a_built_in_starts_from_its_settings(plugin):
     plugin('@raycl.method("one")\nclass One(raycl.method["agem"]):\n    pass')
     mine, agem = load(SWEEP | {"base": {"stream": "permuted-mnist", "method": ["one", "agem"]}}).entries
     assert mine.cell.settings | {"method": "agem"} == agem.cell.settings
+
+
+def test_a_plug_in_loads_while_the_caller_handles_an_exception(plugin):
+    plugin(TWO), plugin(TOOLS, "tools.py")
+    try:
+        raise FileNotFoundError
+    except FileNotFoundError:
+        assert ids().keys() == {"one", "two", "er"}

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from raycl.analysis import combined_replay, prioritized_replay
-from raycl.report import markdown, results
+from raycl.report import latex, markdown, results
 from raycl.report.claims import FAILS, HOLDS, NOT_RUN, UNSURE
 from raycl.spec import RunSpec
 from raycl.sweep import Selection, load
@@ -67,7 +67,7 @@ def test_one_seed_or_a_missing_part_decides_nothing(items, rows_of):
     for selection in {"seeds": 1}, {"where": {"method": ["er", "agem"]}}:
         found = items(prioritized_replay, scored(rows_of("per-table3", **selection), accuracy))
         assert verdicts(found, "Permuted MNIST")[WRITERS] == UNSURE
-    assert "4 of 6 parts hold" in markdown.item(found["verdicts"])
+    assert "4 of 6 parts hold; 2 of 6 parts not run" in markdown.item(found["verdicts"])
 
 
 @pytest.mark.parametrize(("gain", "verdict"), [(0.01, HOLDS), (0.03, FAILS)])
@@ -112,3 +112,14 @@ def test_tuned_rates_stand_beside_the_defaults(items, rows_of, table_of):
     [record] = items(prioritized_replay, rows)["per-tuned-mnist"].records
     assert (record["default"], record["picked"], record["n"]) == ("lr=0.03", "lr=0.01", 5)
     assert record["gain"] == pytest.approx(0.1)
+
+
+def test_a_size_that_is_partly_run_leaves_the_verdicts_standing(items, rows_of):
+    rows = rows_of("per-table3") + rows_of("per-table6", where={"method": "er", "writer": "ring"})
+    rows = scored(rows, lambda settings: 0.4 + 0.1 * ("-" in settings.get("writer", "")))
+    assert verdicts(items(prioritized_replay, rows), "Permuted MNIST")[WRITERS] == HOLDS
+
+
+def test_a_count_with_no_far_cell_reaches_latex(items, rows_of):
+    rows = rows_of("per-table3", level=0.71, where={"method": "er"})
+    assert "6 of 6 within 3 points" in latex.item(items(prioritized_replay, rows)["gaps"])

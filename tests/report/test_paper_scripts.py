@@ -210,3 +210,8 @@ def test_the_command_in_a_wheels_layout(tmp_path, rows_of, store_of, typeset):
     assert done.returncode == 0 and str(package / "analysis") in done.stderr
     text = typeset(tmp_path / "raycl-report" / "combined-replay" / "report.tex")
     assert sorted(re.findall(r"(?:Table|Figure) (\d):", text)) == list("234678")  # 3 and 4 judge claims
+
+
+def test_pixels_in_place_of_features_are_reduced(build, rows_of):
+    rows = rows_of("cr-table2", where={"stream": "cifar10-features"}, set={"features": None})
+    assert "0 full, 5 reduced" in build(combined_replay, rows)["lead"]

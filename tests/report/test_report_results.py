@@ -11,7 +11,7 @@ import pytest
 from helpers import cli
 
 import raycl
-from raycl.report import results, text
+from raycl.report import formatting, results, text
 from raycl.report.cells import cells, label, telling_keys
 from raycl.sweep import load
 
@@ -114,7 +114,7 @@ def test_no_runs_in_each_format(table_of):
 
 def test_csv_keeps_formulas_as_text_and_numbers_as_numbers():
     values = ["=1+1", "-x", "@a", "+b", -0.5, 'a,"b"\nc', None]
-    _, line = csv.reader(io.StringIO(text.as_csv("abcdefg", [values])))
+    _, line = csv.reader(io.StringIO(formatting.as_csv("abcdefg", [values])))
     assert line == ["'=1+1", "'-x", "'@a", "'+b", "-0.5", 'a,"b"\nc', ""]
 
 
@@ -129,3 +129,8 @@ def test_ten_thousand_runs_are_read_in_seconds(rows_of, store_of, tmp_path):
         done = cli(command, sweep, "--store", store)
         assert os.times().children_user - before < 3
         assert "10,000 done" in done.stdout or done.stdout.count(" done ") == 10_000
+
+
+def test_a_method_that_trains_nothing_is_listed_with_the_whole_store(rows_of, store_of):
+    rows = rows_of({"base": {"stream": "split", "dataset": "digits", "method": "ncm"}})
+    assert set(raycl.results(store=store_of(rows))["outdated"].to_pylist()) == {False}

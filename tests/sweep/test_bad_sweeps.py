@@ -27,6 +27,7 @@ def block(text):
 # A file, options, and what the message says.
 BAD = [
     (block("method: er, epoch: 2"), "", "s.yaml:3: unknown key 'epoch'. Did you mean 'epochs'?"),
+    (block("method: gdumb, epochs: [1, 5]"), "", "epochs"),
     (block("method: agme"), "", "s.yaml:3: unknown method 'agme'. Did you mean 'agem'?"),
     (block("method: er, writer: resevoir"), "", "unknown writer 'resevoir'. Did you mean 'reservoir'?"),
     ("base: {stream: permutd-mnist, method: er}", "", "Did you mean 'permuted-mnist'?"),

@@ -1,0 +1,55 @@
+"""What runs a runner's work, and the way to do so without Ray."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Protocol
+
+from raycl.data.features import Shard, Shards
+from raycl.errors import InputError
+from raycl.grouping import groups
+from raycl.record import Row
+from raycl.spec import RunSpec
+
+Advance = Callable[[Mapping[str, float]], None]
+
+
+class Backend(Protocol):
+    def extract(self, shards: Shards, tick: Callable[[], None]) -> None: ...
+    def run(self, specs: Sequence[RunSpec], finished: Callable[[Row], None], advance: Advance) -> None: ...
+
+
+class InProcess:
+    """Runs packs here, without Ray: for a debugger, or a machine that lacks Ray."""
+
+    def __init__(self, device: str) -> None:
+        self.device = "cuda" if local_gpus(device) else "cpu"
+
+    def extract(self, shards: Shards, tick: Callable[[], None]) -> None:
+        from raycl.data.resnet50 import Extractor
+        from raycl.engine import machine
+
+        def here(weights: bytes, images: Iterable[Shard]) -> Iterator[Shard]:
+            for shard in Extractor(weights, shards.features.size, self.device).each(images):
+                yield shard
+                tick()
+
+        with machine.configured():
+            shards.fill(here)
+
+    def run(self, specs: Sequence[RunSpec], finished: Callable[[Row], None], advance: Advance) -> None:
+        from raycl.engine import run_pack
+
+        for pack in groups(specs, lambda spec: spec.cell.source):
+            for row in run_pack(pack, pack[0].cell.source.load(), device=self.device, progress=advance):
+                finished(row)
+
+
+def local_gpus(device: str) -> int:
+    """How many of this machine's GPUs a `--device` uses."""
+    if device == "cpu":
+        return 0
+    import torch
+
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if device == "cuda" and not count:
+        raise InputError("--device: cuda was asked for, but torch finds no GPU on this machine")
+    return count
