@@ -51,7 +51,9 @@ file_mounts:
   ~/raycl/README.md: README.md
   ~/raycl/raycl: raycl
   ~/raycl/sweeps: sweeps
-  ~/raycl/analysis: analysis
+  ~/raycl/analysis/combined_replay.py: analysis/combined_replay.py
+  ~/raycl/analysis/prioritized_replay.py: analysis/prioritized_replay.py
+  ~/raycl/analysis/published.csv: analysis/published.csv
 rsync_exclude: ["**/__pycache__"]
 
 # The minor versions of Python and Ray must be those of the machine that submits.

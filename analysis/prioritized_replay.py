@@ -69,8 +69,8 @@ POOR_TARGETS = [
     ),
     PoorTarget(
         {"stream": "split-cifar100", "method": "mer"},
-        "The paper's MER on Split CIFAR is 10 points under the figure that Chaudhry et al. report for the "
-        "same protocol (known here only at second hand).",
+        "The paper's MER on Split CIFAR is said to be 10 points under the figure of Chaudhry et al. for the "
+        "same protocol. Their figure has not been checked.",
     ),
 ]
 

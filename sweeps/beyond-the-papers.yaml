@@ -1,7 +1,7 @@
 # Later baselines beside both papers' methods, on ResNet50 features of CIFAR-10 in 5 tasks of 2 classes.
 #
 # Command:  raycl run beyond-the-papers && raycl report beyond-the-papers
-# Cost:     108 runs; an estimated 24 hours on one CPU core.
+# Cost:     108 runs; an estimated 23 hours on one CPU core.
 # Expected: class means and ridge regression are hard to beat. Read the report's accuracy against bytes.
 #
 # A row of features is 8 kB. `ncm` keeps the bytes of 20 rows and `ridge` those of 4,130, so the memories here

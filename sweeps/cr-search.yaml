@@ -1,9 +1,8 @@
 # Combined Replay on MNIST with 10 slots: a search of the noise and the number of reinjections.
 #
 # Command:  raycl search cr-search
-# Cost:     56 runs; an estimated 92 minutes on one CPU core, or 19 with --set epochs=1.
-# Expected: more noise than the paper's 0.05 wins. Reduced to epochs=1, noise 0.86 with 8 reinjections
-#           gained 12.6 points on 5 fresh seeds (95% interval 5.2 to 20.0).
+# Cost:     56 runs; an estimated 92 minutes on one CPU core.
+# Expected: more noise than the paper's 0.05 wins; docs/results.md has the outcome.
 name: cr-search
 seeds: 5
 base: {stream: split-mnist, method: combined-replay, buffer_size: 10}
