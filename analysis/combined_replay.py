@@ -18,6 +18,10 @@ CR = "combined-replay"
 METHODS = {CR: "CR", "ahb": "AHB", "ahbn": "AHBN", "icarl-fc": "iCaRL", "er": "ER"}
 
 TWICE = "0.8664 appears twice in the paper's table, so one of the two may be a slip."
+NOT_ISOLATED = (
+    "On MNIST, the source of the gain is judged against AHB and AHBN. That rules out noise and copies, but "
+    "does not tell reinjection from the teacher's targets, as Figure 6 would."
+)
 POOR_TARGETS = [
     PoorTarget(
         {"stream": "cifar100-features", "method": "ahbn"},
@@ -36,7 +40,7 @@ def build(stored: pa.Table, seeds: int | None = None) -> Report:
     noises = paper.cells("cr-fig8", "method", "noise")
     figures = [figure6(paper, copies), figure7(paper, sizes), figure8(paper, noises)]
     made = claims(smallest, copies, noises)
-    shown = [table2(smallest), *figures, verdicts(made), evidence(made)]
+    shown = [table2(smallest), *figures, verdicts(made, [NOT_ISOLATED]), evidence(made)]
     return items.report("Combined Replay", shown, [smallest, copies, sizes, noises])
 
 
