@@ -89,8 +89,8 @@ def claims(smallest: list[PaperCell], copies: list[PaperCell], noises: list[Pape
     def fed_back(times: int, method: str = CR) -> list[PaperCell]:
         return pick(copies, method=method, reinjections=times)
 
-    def noisy(*strengths: float, method: str = CR) -> list[PaperCell]:
-        return [cell for noise in strengths for cell in pick(noises, method=method, noise=noise)]
+    def noisy(*strengths: float) -> list[PaperCell]:
+        return [cell for noise in strengths for cell in pick(noises, method=CR, noise=noise)]
 
     forgets_least = {
         name: [
@@ -100,11 +100,10 @@ def claims(smallest: list[PaperCell], copies: list[PaperCell], noises: list[Pape
         ]
         for stream, name in STREAMS.items()
     }
-    every_noise = 0, 0.05, 0.1, 0.2, 0.3, 0.5, 1
     from_reinjection = {
         "MNIST": [
             Contrast("CR with no noise − AHB", noisy(0), table("split-mnist", "ahb")),
-            Contrast("CR − AHBN, over all noises", noisy(*every_noise), noisy(*every_noise, method="ahbn")),
+            Contrast("CR − AHBN, over all noises", pick(noises, method=CR), pick(noises, method="ahbn")),
         ],
         "CIFAR-10": [
             Contrast("4 reinjections − none", fed_back(4), fed_back(0)),
