@@ -13,13 +13,19 @@ Scalar = bool | int | float | str | None
 Settings = Mapping[str, Scalar]
 
 
-def setting(*, default: Any, help: str, later: bool = False, **bounds: float | str) -> Any:
+def setting(
+    *, default: Any, help: str, later: bool = False, neutral: Scalar = None, **bounds: float | str
+) -> Any:
     """A setting with a line of help and pydantic's bounds (`ge`, `gt`, `le`, `lt`, `pattern`).
 
     `later` promises that it has no effect before the first task's training ends, so that runs which differ
     only in such settings train that task once.
+
+    `neutral` is the value at which a run is what it was before this setting existed. It stays out of the
+    run's id, so adding the setting orphans no stored run.
     """
-    return dataclasses.field(default=default, metadata={"help": help, "later": later, "bounds": bounds})
+    metadata = {"help": help, "later": later, "neutral": neutral, "bounds": bounds}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(setting,))

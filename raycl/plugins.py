@@ -11,7 +11,7 @@ from types import ModuleType
 
 from raycl.component import Registry
 from raycl.errors import InputError
-from raycl.spec import digest
+from raycl.hashing import digest
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
-import hashlib
-import json
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
 
 from raycl.component import Component, Scalar, setting
+from raycl.hashing import digest
 
 if TYPE_CHECKING:
     from raycl.data import Source
@@ -40,10 +39,6 @@ class Replay(Component):
         default=None, help="buffer_size, as slots for each class of each task", ge=1, le=10**9, later=True
     )
     replay_batch: int = setting(default=10, help="memory rows a step", ge=1, le=10_000, later=True)
-
-
-def digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,7 +109,9 @@ class Cell:
     def _digest(self, without: set[str]) -> str:
         # Data enters by its identity, not by what the user calls it; `per_class` restates `buffer_size`.
         without = without | {"dataset", "weights", "per_class"}
-        settings = {k: v for k, v in self.settings.items() if k not in without and v is not None}
+        fields = (field for part in self.parts.values() for field in dataclasses.fields(part))
+        neutral = {field.name: field.metadata.get("neutral") for field in fields}
+        settings = {k: v for k, v in self.settings.items() if k not in without and v != neutral.get(k)}
         revisions = {kind: number for kind, number in self.revisions.items() if kind not in without}
         return digest([self.source.id, settings, revisions])
 

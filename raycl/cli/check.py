@@ -16,7 +16,7 @@ def check(
     """Run raycl's own battery of checks on the methods, writers, networks and streams in a file."""
     from raycl.conformance import components, examine
     from raycl.sweep.document import known_key
-    from raycl.sweep.layers import known_keys
+    from raycl.sweep.settings import known_keys
 
     parts = components(file)
     typed = selection(None, None, overrides)["set"]

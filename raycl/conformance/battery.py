@@ -10,7 +10,7 @@ from raycl.conformance.bench import Bench
 from raycl.conformance.checks import CHECKS, Skipped
 from raycl.engine import machine
 from raycl.errors import InputError, suggest
-from raycl.sweep.layers import REGISTRIES
+from raycl.sweep.settings import REGISTRIES
 
 
 class Finding(NamedTuple):

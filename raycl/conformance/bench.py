@@ -22,8 +22,8 @@ from raycl.spec import RunSpec
 from raycl.streams import Stream
 from raycl.streams.base import task_sizes
 from raycl.sweep.document import Value
-from raycl.sweep.layers import stacked
 from raycl.sweep.resolve import Resolver
+from raycl.sweep.settings import stacked
 
 Outcome = dict[str, Tensor]
 

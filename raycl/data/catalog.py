@@ -22,7 +22,7 @@ from raycl.data.arrays import Arrays, DataInfo, Raw, canonical
 from raycl.data.official import OFFICIAL
 from raycl.errors import InputError, suggest
 from raycl.files import atomic, home
-from raycl.spec import digest
+from raycl.hashing import digest
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 _READERS = 3  # raise it when a reader makes something else of the same files, so that they are read again

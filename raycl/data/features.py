@@ -19,7 +19,7 @@ from raycl.data import catalog
 from raycl.data.arrays import Arrays, DataInfo
 from raycl.errors import InputError
 from raycl.files import atomic, home
-from raycl.spec import digest
+from raycl.hashing import digest
 
 WIDTH = 2048
 SHARD = 200  # images: under a minute's work for a core, so that little is lost with it

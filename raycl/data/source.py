@@ -11,7 +11,7 @@ from raycl.data import catalog
 from raycl.data.arrays import Arrays, DataInfo, hold_out
 from raycl.data.features import WIDTH, Features, Shards, scaled
 from raycl.errors import InputError
-from raycl.spec import digest
+from raycl.hashing import digest
 
 
 @dataclass(frozen=True)

@@ -22,10 +22,11 @@ from raycl import plugins
 from raycl.data import DataInfo, catalog
 from raycl.errors import InputError
 from raycl.files import atomic, home
+from raycl.hashing import digest
 from raycl.orchestration.search import History
 from raycl.report import results
 from raycl.report.formatting import size
-from raycl.spec import RunSpec, digest
+from raycl.spec import RunSpec
 from raycl.store import Store, transfer
 from raycl.sweep import Selection, Sweep, load
 from raycl.sweep.document import Value

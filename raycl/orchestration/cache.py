@@ -16,8 +16,8 @@ from raycl.data import Arrays, Source
 from raycl.data.features import Shards
 from raycl.errors import InputError
 from raycl.files import home
+from raycl.hashing import digest
 from raycl.orchestration.extraction import on_cluster
-from raycl.spec import digest
 
 NAMESPACE = "raycl"
 ATTEMPTS = 5

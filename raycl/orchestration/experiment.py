@@ -22,7 +22,7 @@ from ray.tune.progress_reporter import TrialProgressCallback
 from raycl.errors import InputError
 from raycl.orchestration.backend import Advance
 from raycl.orchestration.cache import CacheAddress
-from raycl.orchestration.parcel import wrapped
+from raycl.orchestration.pickling import wrapped
 from raycl.orchestration.trial import run_trial
 from raycl.record import Row
 from raycl.sweep.packs import Pack

@@ -13,8 +13,8 @@ from raycl.report.grid import Grid, without
 from raycl.report.scores import ACCURACY
 from raycl.report.statistics import LEVEL, holm, paired
 from raycl.sweep.document import known_key
-from raycl.sweep.layers import known_keys
 from raycl.sweep.resolve import matches
+from raycl.sweep.settings import known_keys
 
 # Every further test raises the bar for all the others, so a larger stream has a baseline.
 ALL_PAIRS_UP_TO = 6

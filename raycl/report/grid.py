@@ -7,7 +7,7 @@ from raycl.grouping import groups
 from raycl.record import Row
 from raycl.report.cells import CellRuns, label, telling_keys, varying
 from raycl.sweep import Sweep
-from raycl.sweep.layers import SIZE_KEYS
+from raycl.sweep.settings import SIZE_KEYS
 
 
 class Grid:

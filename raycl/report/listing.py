@@ -10,7 +10,7 @@ from raycl.grouping import groups
 from raycl.spec import Replay, Training
 from raycl.streams import Stream
 from raycl.sweep.document import shipped
-from raycl.sweep.layers import REGISTRIES
+from raycl.sweep.settings import REGISTRIES
 
 
 def listing() -> str:

@@ -19,7 +19,7 @@ from raycl.spec import RunSpec
 from raycl.sweep import Selection, load
 from raycl.sweep.document import shipped
 from raycl.sweep.expand import Entry
-from raycl.sweep.layers import SIZE_KEYS
+from raycl.sweep.settings import SIZE_KEYS
 
 
 class PoorTarget(NamedTuple):

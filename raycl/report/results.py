@@ -10,7 +10,7 @@ from raycl.record import Row
 from raycl.spec import Training
 from raycl.store.schema import SCHEMA
 from raycl.sweep import Plan, Sweep
-from raycl.sweep.layers import REGISTRIES
+from raycl.sweep.settings import REGISTRIES
 
 # Columns of a results table that are not settings.
 OUTCOMES = frozenset({*SCHEMA.names, "outdated"})

@@ -11,7 +11,7 @@ from raycl.report import scores, text
 from raycl.report.cells import CellRuns, label
 from raycl.report.document import Figure, Heatmap, Note, Panel, Series
 from raycl.report.grid import Grid, fewest, with_settings, without
-from raycl.sweep.layers import SIZE_KEYS
+from raycl.sweep.settings import SIZE_KEYS
 
 # What can be told apart by eye. The CSV files have everything that is past these.
 LINES_A_PANEL = 10

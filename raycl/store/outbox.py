@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 
 from raycl.files import home
+from raycl.hashing import digest
 from raycl.record import Row
-from raycl.spec import digest
 from raycl.store.store import Store, StoreError
 
 MERGE_EVERY = 200  # files, so that a sweep that is under way, or was killed, is still quick to read

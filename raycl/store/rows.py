@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from raycl.store.schema import SCHEMA
+from raycl.store.schema import REQUIRED, SCHEMA
 
 
 def encoded(table: pa.Table) -> bytes:
@@ -18,7 +18,16 @@ def decoded(data: bytes) -> pa.Table:
 
 
 def joined(tables: list[pa.Table]) -> pa.Table:
-    return pa.concat_tables(tables) if tables else SCHEMA.empty_table()
+    """A column that only some of the tables have is null in the others. None is dropped."""
+    return pa.concat_tables([SCHEMA.empty_table(), *tables], promote_options="default")
+
+
+def fits(table: pa.Table) -> bool:
+    """Whether it holds runs. It may lack columns that were added later, or have some of a newer raycl's."""
+    own = dict(zip(table.schema.names, table.schema.types, strict=True))
+    return all(
+        own.get(field.name, None if field.name in REQUIRED else field.type) == field.type for field in SCHEMA
+    )
 
 
 def best(table: pa.Table) -> np.ndarray:

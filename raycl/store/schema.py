@@ -1,8 +1,9 @@
-"""The columns that every file of a store has."""
+"""The columns of a store. One may be added without a new format: it is null in older rows."""
 
 import pyarrow as pa
 
 FORMAT = 1
+REQUIRED = frozenset({"run_id", "status", "seed", "settings", "revisions", "finished_at"})
 
 SCHEMA = pa.schema(
     {
@@ -28,6 +29,7 @@ SCHEMA = pa.schema(
         "device": pa.string(),
         "gpu_share": pa.float64(),
         "engine": pa.string(),
+        "batch_runs": pa.int64(),
         "hardware": pa.string(),
         "threads": pa.int64(),
         "raycl_version": pa.string(),

@@ -180,7 +180,7 @@ class Store:
         except (pa.ArrowException, OSError, ValueError):
             self._note_damage(name)
             return None
-        if table.schema != SCHEMA:
+        if not rows.fits(table):
             raise StoreError(
                 f"--store: {self.name}/{name} has other columns than format {FORMAT}. "
                 "Upgrade raycl, or move that file away"
@@ -254,12 +254,15 @@ class Store:
 
 
 def _to_merge(tables: list[pa.Table]) -> list[int]:
-    """The small files, and all that share a run.
+    """The small files, all that share a run, and those that lack a column which another has.
 
     Dropping a row because another file has it would lose it, if a second writer made the opposite choice.
+    pandas and DuckDB take a folder's columns from its first file, so all files should have the same.
     """
     sizes = [len(table) for table in tables]
     files = np.repeat(np.arange(len(tables)), sizes)
     sharing = set(files[rows.repeated(rows.joined(tables))].tolist())
-    numbers = [number for number, size in enumerate(sizes) if size < FULL_FILE or number in sharing]
-    return numbers if sharing or len(numbers) > 1 else []
+    columns = {name for table in tables for name in table.column_names}
+    needed = sharing | {number for number, table in enumerate(tables) if table.num_columns < len(columns)}
+    numbers = [number for number, size in enumerate(sizes) if size < FULL_FILE or number in needed]
+    return numbers if needed or len(numbers) > 1 else []

@@ -14,10 +14,10 @@ from raycl.errors import InputError
 from raycl.spec import Cell
 from raycl.sweep import document
 from raycl.sweep.document import Node, SweepLike, Value
-from raycl.sweep.layers import PART_KEYS, SIZE_KEYS, Draft, Layer, known_keys, stacked
 from raycl.sweep.lookup import Lookup
 from raycl.sweep.resolve import Resolver
 from raycl.sweep.selection import Selection, is_list, kept
+from raycl.sweep.settings import PART_KEYS, SIZE_KEYS, Draft, Layer, known_keys, stacked
 
 MAX_RUNS = 1_000_000
 MAX_SEED = 2**32 - 1

@@ -7,7 +7,7 @@ from statistics import fmean
 from raycl.record import Row
 from raycl.spec import Cell, RunSpec
 from raycl.sweep.expand import Entry, Sweep
-from raycl.sweep.layers import stacked
+from raycl.sweep.settings import stacked
 
 
 @dataclass(frozen=True)

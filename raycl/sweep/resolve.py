@@ -14,9 +14,9 @@ from raycl.spec import Cell, Replay, Training
 from raycl.streams import Stream
 from raycl.streams.base import task_sizes
 from raycl.sweep.document import Value
-from raycl.sweep.layers import REGISTRIES, Draft, Layer, build
 from raycl.sweep.lookup import Lookup
 from raycl.sweep.selection import is_typed_as
+from raycl.sweep.settings import REGISTRIES, Draft, Layer, build
 
 MAX_WEIGHTS = 10**9
 

@@ -9,12 +9,13 @@ from functools import cached_property
 from raycl.component import Scalar
 from raycl.errors import InputError
 from raycl.grouping import groups
-from raycl.spec import Cell, RunSpec, digest
+from raycl.hashing import digest
+from raycl.spec import Cell, RunSpec
 from raycl.sweep import document
 from raycl.sweep.document import SweepLike, Value
 from raycl.sweep.expand import TOP_KEYS, Entry, Sweep, load
-from raycl.sweep.layers import SIZE_KEYS, stacked
 from raycl.sweep.selection import Selection
+from raycl.sweep.settings import SIZE_KEYS, stacked
 from raycl.sweep.space import Choice, Point, Range, Space, parse_space, whole
 
 MAX_SAMPLES = 2000

@@ -7,7 +7,7 @@ import yaml
 
 from raycl.component import Scalar
 from raycl.sweep.document import Node, Value
-from raycl.sweep.layers import known_keys
+from raycl.sweep.settings import known_keys
 
 KINDS = ("uniform", "loguniform", "int", "logint", "choice")
 MAX_CHOICES = 50

@@ -9,7 +9,7 @@ import yaml
 from raycl.component import Scalar
 from raycl.data import catalog
 from raycl.data.official import OFFICIAL, spelled
-from raycl.spec import digest
+from raycl.hashing import digest
 from raycl.sweep.document import Value
 from raycl.sweep.halving import Halving
 

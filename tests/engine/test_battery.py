@@ -5,7 +5,7 @@ import pytest
 from raycl.conformance import examine
 from raycl.memory import writer
 from raycl.methods import method
-from raycl.sweep.layers import REGISTRIES
+from raycl.sweep.settings import REGISTRIES
 
 BUILT_IN = [
     (kind, part) for kind, registry in REGISTRIES.items() for part in registry.values() if part.is_built_in()

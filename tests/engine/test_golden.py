@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from raycl.conformance.bench import Bench
-from raycl.sweep.layers import REGISTRIES
+from raycl.sweep.settings import REGISTRIES
 
 FILE = Path(__file__).with_name("golden.json")
 BUILT_IN = {

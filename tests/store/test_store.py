@@ -159,6 +159,22 @@ def test_a_file_with_other_columns_is_refused_not_set_aside(store):
     assert len(files()) == 1
 
 
+def test_older_rows_lack_new_columns_and_a_newer_raycls_columns_are_kept(monkeypatch):
+    monkeypatch.setattr(module, "FULL_FILE", 4)  # the old file is full, so only its columns get it rewritten
+    shutil.copytree(ROOT / "tests/store/version-1", "store")
+    store = Store("store")
+    assert store.table().schema == SCHEMA and not store.untidy
+    store.add([row("ours", batch_runs=3)])
+    newer = pa.Table.from_pylist([row("theirs")], SCHEMA).append_column("novelty", [[1.5]])
+    pq.write_table(newer, f"store/runs/run-{'0' * 32}.parquet")
+    store.compact()
+    frame = pytest.importorskip("pandas").read_parquet("store/runs")
+    query = pytest.importorskip("duckdb").sql("select * from 'store/runs/*.parquet'").df()
+    for read in (store.table().to_pandas(), frame, query):
+        assert len(read) == 6
+        assert (list(read["batch_runs"].dropna()), list(read["novelty"].dropna())) == ([3], [1.5])
+
+
 @pytest.mark.parametrize(
     ("uri", "cause"),
     [("file", "is a file"), ("file/below", "Not a directory"), ("", "empty"), ("ftp://x/y", "ftp")],

@@ -13,7 +13,7 @@ from helpers import cli
 
 from raycl import plugins
 from raycl.store.schema import SCHEMA
-from raycl.sweep.layers import RESERVED
+from raycl.sweep.settings import RESERVED
 
 BASE = "base: {stream: split, dataset: digits}\n"
 GOOD = BASE + "runs: [{method: [er, finetune]}]"

@@ -12,7 +12,7 @@ from raycl.data import arrays, catalog, parquet
 from raycl.data.official import OFFICIAL
 from raycl.spec import Replay, Training
 from raycl.sweep import document, expand, resolve
-from raycl.sweep.layers import REGISTRIES
+from raycl.sweep.settings import REGISTRIES
 
 SWEEPS, DATA = ((ROOT / "docs" / name).read_text("utf-8") for name in ("sweeps.md", "data.md"))
 

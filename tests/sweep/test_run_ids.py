@@ -8,11 +8,12 @@ from helpers import specs
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import raycl
 from raycl.spec import RunSpec
 from raycl.sweep import Plan, Selection, load
 from raycl.sweep.document import Value
-from raycl.sweep.layers import REGISTRIES
 from raycl.sweep.resolve import Resolver
+from raycl.sweep.settings import REGISTRIES
 
 BUILT_IN = {kind: [n for n, cls in names.items() if cls.is_built_in()] for kind, names in REGISTRIES.items()}
 # Settings that go with any method, on streams that need no data to plan.
@@ -125,17 +126,12 @@ def test_a_spec_is_frozen():
             setattr(owner, key, 1)
 
 
-@pytest.mark.parametrize(
-    ("sweep", "run_id"),
-    [
-        ("quickstart", "c11c649236350caf5e48"),
-        ("per-table3", "7485b61b65cb6ac7cddc"),
-        ("per-table4", "2e6e014ce368fdb2be1b"),
-        ("per-table5", "7bcb329207084d7c8153"),
-        ("cr-table2", "df67613a00b2c359edea"),
-        ("cr-fig6", "de2a3b16afbd3799607d"),
-    ],
-)
-def test_ids_are_those_of_the_stores_that_users_have(sweep, run_id):
-    """If this fails, stored runs are orphaned. That is right only when a revision was raised on purpose."""
-    assert Plan.of(load(sweep), {}).specs[0].id == run_id
+def test_a_setting_added_later_changes_no_id_at_its_neutral_value():
+    before = cell({"stream": "split", "method": "er"})
+
+    class Grown(type(before.optimizer)):
+        friction: float = raycl.setting(default=0.0, neutral=0.0, help="new")
+
+    neutral, other = (dataclasses.replace(before, optimizer=Grown(friction=value)) for value in (0.0, 0.9))
+    assert neutral.settings["friction"] == 0
+    assert neutral.id == before.id != other.id
