@@ -5,12 +5,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from raycl.cli.script import script
-from raycl.report import paper_items as items
-from raycl.report.claims import Claim, Contrast, evidence, verdicts
+from raycl.analysis import items
+from raycl.analysis.claims import Claim, Contrast, evidence, verdicts
+from raycl.analysis.items import Block, Line
+from raycl.analysis.paper import Paper, PaperCell, PoorTarget, pick
+from raycl.analysis.script import script
 from raycl.report.document import Figure, Panel, Report, Table
-from raycl.report.paper import Paper, PaperCell, PoorTarget, pick
-from raycl.report.paper_items import Block, Line
 from raycl.report.scores import ACCURACY, FORGETTING
 
 STREAMS = {"split-mnist": "MNIST", "cifar10-features": "CIFAR-10", "cifar100-features": "CIFAR-100"}

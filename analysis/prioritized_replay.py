@@ -5,13 +5,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from raycl.cli.script import script
-from raycl.report import agreement, tuning
-from raycl.report import paper_items as items
-from raycl.report.claims import Claim, Contrast, evidence, verdicts
+from raycl.analysis import agreement, items, tuning
+from raycl.analysis.claims import Claim, Contrast, evidence, verdicts
+from raycl.analysis.items import Block, Line
+from raycl.analysis.paper import Paper, PaperCell, PoorTarget, pick
+from raycl.analysis.script import script
 from raycl.report.document import Figure, Report, Table
-from raycl.report.paper import Paper, PaperCell, PoorTarget, pick
-from raycl.report.paper_items import Block, Line
 from raycl.report.scores import ACCURACY, FORGETTING, final_accuracy
 from raycl.sweep import Selection, load
 from raycl.sweep.document import shipped

@@ -12,13 +12,14 @@ from pathlib import Path
 import combined_replay
 import prioritized_replay
 
-from raycl.orchestration.search import History
-from raycl.report import folder, markdown, search, space, sweep_report
+from raycl.report import folder, markdown, sweep_report
 from raycl.report.document import Report
+from raycl.searching import plot, summary
+from raycl.searching.definition import load_searches
+from raycl.searching.halving import Halving
+from raycl.searching.runner import History
 from raycl.store import Store
 from raycl.sweep import Plan, Selection, load
-from raycl.sweep.halving import Halving
-from raycl.sweep.searches import load_searches
 
 ROOT = Path(__file__).resolve().parents[1]
 STORE, RESULTS, PAGE = (
@@ -65,8 +66,8 @@ def regenerated() -> tuple[dict[str, bytes], str]:
             if any(record.get("n", 1) for record in item.records):
                 files |= {f"{name}/{file}": content for file, content in folder.item_files(item).items()}
     halving = searched(store)
-    files["cr-search/space.png"] = space.plot([halving])
-    blocks["cr-search/summary"] = f"```\n{search.summary([halving])}\n```\n"
+    files["cr-search/space.png"] = plot.plot([halving])
+    blocks["cr-search/summary"] = f"```\n{summary.summary([halving])}\n```\n"
     page = BLOCK.sub(lambda m: f"{m['start']}{blocks[m['name']]}{m['end']}", PAGE.read_text("utf-8"))
     return files, page
 

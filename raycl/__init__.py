@@ -8,7 +8,7 @@ __version__ = "0.1.0"
 
 _NAMES = {
     "api": ("run", "results"),
-    "searching": ("search",),
+    "searching.api": ("search",),
     "errors": ("InputError",),
     "component": ("setting",),
     "data": ("Batch", "Source"),
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from raycl.memory import Memory, Offer, Writer, writer
     from raycl.methods import Method, State, TaskView, method
     from raycl.models import Net, Network, network
-    from raycl.searching import search
+    from raycl.searching.api import search
     from raycl.streams import Stream, Task, stream
 
 

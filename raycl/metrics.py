@@ -11,6 +11,11 @@ def accuracy(matrix: Matrix) -> float:
     return fmean(matrix[-1])
 
 
+def pooled_accuracy(matrix: Matrix, test_rows: Sequence[int]) -> float:
+    """The share of all tasks' test rows that are right at the end."""
+    return fmean(matrix[-1], test_rows)
+
+
 def forgetting(matrix: Matrix) -> float | None:
     """The mean, over all tasks but the last, of the best earlier accuracy minus the final one.
 

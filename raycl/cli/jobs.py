@@ -14,7 +14,7 @@ from raycl.errors import InputError
 from raycl.files import DEFAULT_STORE
 
 if TYPE_CHECKING:
-    from raycl.orchestration.jobs import Cluster, Ending
+    from raycl.jobs.client import Cluster, Ending
     from raycl.store import Store
 
 job = typer.Typer(no_args_is_help=True, help="Jobs on a cluster.", rich_markup_mode=None)
@@ -46,11 +46,11 @@ def submit(
     ] = False,
 ) -> None:
     """Run what the store lacks of a sweep on a cluster, and bring the results home."""
-    from raycl.orchestration.bundle import Order, Submission
+    from raycl.jobs.bundle import Order, Submission
     from raycl.report import results
+    from raycl.searching.definition import checked_samples
     from raycl.store import Store
     from raycl.sweep import Selection
-    from raycl.sweep.searches import checked_samples
 
     if search and seeds is not None:
         raise InputError("--seeds: a search takes its seeds from the sweep")
@@ -69,7 +69,7 @@ def submit(
         return sweeps.run(sweep, store, "none", seeds, where, overrides)
     archive = submission.archive()
 
-    from raycl.orchestration.jobs import Cluster
+    from raycl.jobs.client import Cluster
 
     cluster = Cluster(address)
     cluster.check_versions()
@@ -97,7 +97,7 @@ def list_jobs(address: Dashboard) -> None:
     import time
     from datetime import datetime
 
-    from raycl.orchestration.jobs import Cluster
+    from raycl.jobs.client import Cluster
     from raycl.report.formatting import duration, table
     from raycl.store.location import public
 
@@ -115,7 +115,7 @@ def list_jobs(address: Dashboard) -> None:
 @job.command()
 def attach(name: JobId, address: Dashboard, store: StoreUri = DEFAULT_STORE) -> None:
     """Follow a job to its end, and bring its results home."""
-    from raycl.orchestration.jobs import Cluster
+    from raycl.jobs.client import Cluster
     from raycl.store import Store
 
     opened = Store(store)
@@ -127,7 +127,7 @@ def attach(name: JobId, address: Dashboard, store: StoreUri = DEFAULT_STORE) -> 
 @job.command()
 def fetch(name: JobId, address: Dashboard, store: StoreUri = DEFAULT_STORE) -> None:
     """Bring home the runs that a job has finished so far."""
-    from raycl.orchestration.jobs import Cluster
+    from raycl.jobs.client import Cluster
     from raycl.store import Store
 
     opened, cluster = Store(store), Cluster(address)
@@ -140,7 +140,7 @@ def fetch(name: JobId, address: Dashboard, store: StoreUri = DEFAULT_STORE) -> N
 @job.command()
 def stop(name: JobId, address: Dashboard) -> None:
     """Stop a job. Its finished runs can still be fetched, and the same submission goes on from there."""
-    from raycl.orchestration.jobs import Cluster
+    from raycl.jobs.client import Cluster
 
     _say(f"Job {name} is stopped." if Cluster(address).stop(name) else f"Job {name} had already ended.")
 
@@ -150,10 +150,10 @@ def execute() -> None:
     """What a submitted job runs on the head."""
     import tempfile
 
-    from raycl import searching
-    from raycl.orchestration import bundle
-    from raycl.orchestration.jobs import RESULTS
-    from raycl.sweep.searches import load_searches
+    from raycl.jobs import bundle
+    from raycl.jobs.client import RESULTS
+    from raycl.searching import api as searching
+    from raycl.searching.definition import load_searches
 
     order = bundle.received()
     if order.search:
@@ -174,9 +174,9 @@ def execute() -> None:
 @job.command(hidden=True)
 def export() -> None:
     """What a fetch runs on the head."""
-    from raycl.orchestration import jobs
+    from raycl.jobs import client
 
-    for line in jobs.export():
+    for line in client.export():
         print(line)
 
 

@@ -26,7 +26,7 @@ def search(
     out: Annotated[str, Option(metavar="DIR", help="Where the winner's sweep file and the plot go.")] = ".",
 ) -> None:
     """Search settings on a validation split, then test the winner against the defaults."""
-    from raycl import searching
+    from raycl.searching import api as searching
 
     chosen = selection(None, where, overrides)
     del chosen["seeds"]

@@ -51,6 +51,12 @@ class DataInfo:
         shape = "x".join(map(str, self.shape))
         return f"{self.train:,} training and {self.test:,} test rows of {shape} in {self.classes} classes"
 
+    @property
+    def caveats(self) -> list[str]:
+        """What a reader of scores on this data should know, a sentence each."""
+        cut = "The data has no test split, so a tenth of each class's training rows served as one."
+        return [cut] if self.test_cut else []
+
 
 def past_the_limit(what: str, size: int) -> str:
     return f"{what} would take {size / 2**30:,.1f} GiB, and the limit is {MAX_BYTES // 2**30} GiB"

@@ -101,6 +101,9 @@ def _outcome(run: Run) -> dict[str, Any]:
     x = run.feed.data.arrays.x_train
     return {
         "accuracy": None if run.diverged else metrics.accuracy(run.matrix),
+        "pooled_accuracy": None
+        if run.diverged
+        else metrics.pooled_accuracy(run.matrix, [len(task.test) for task in run.tasks]),
         "forgetting": None if run.diverged else metrics.forgetting(run.matrix),
         "accuracy_matrix": run.matrix,
         "steps": run.steps,

@@ -65,9 +65,8 @@ def caveats(cells: Sequence[CellRuns]) -> list[str]:
     lines = []
     if departures := sorted({key for runs in cells for key in runs.cell.departures}):
         lines.append(f"Reduced runs depart from their paper in: {', '.join(departures)}.")
-    if any(part.test_cut for runs in cells for part in runs.cell.source.parts):
-        lines.append("The data has no test split, so a tenth of each class's training rows served as one.")
-    return lines
+    parts = (part for runs in cells for part in runs.cell.source.parts)
+    return lines + list(dict.fromkeys(caveat for part in parts for caveat in part.caveats))
 
 
 def status(name: str, plan: Plan, cells: Sequence[CellRuns]) -> str:

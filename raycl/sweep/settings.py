@@ -27,7 +27,7 @@ RESERVED = frozenset(
     {"tune", "run_id", "status", "seed", "settings", "accuracy", "forgetting", "accuracy_matrix", "reduced"}
     | {"departures", "steps", "seconds", "train_seconds", "test_seconds", "memory_bytes", "state_bytes"}
     | {"model_bytes", "error", "data", "revisions", "device", "gpu_share", "engine", "hardware", "threads"}
-    | {"batch_runs"}
+    | {"batch_runs", "pooled_accuracy", "code"}
     | {"raycl_version", "python_version", "torch_version", "numpy_version", "finished_at", "outdated"}
 )
 _FALLBACK: Mapping[str, Scalar] = {"network": "mlp", "optimizer": "sgd", "writer": "reservoir"}

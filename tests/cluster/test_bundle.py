@@ -18,8 +18,8 @@ from store.bucket_server import free_ports
 
 import raycl
 from raycl import InputError
-from raycl.orchestration import bundle, frames
-from raycl.orchestration.bundle import Order, Submission
+from raycl.jobs import bundle, log_transfer
+from raycl.jobs.bundle import Order, Submission
 from raycl.store import Store, rows
 from raycl.sweep import Selection, load
 
@@ -154,12 +154,12 @@ def test_an_upload_past_the_limit_names_its_files(project, monkeypatch):
 
 
 def test_frames_outlive_rays_own_lines_and_show_any_damage():
-    data = np.random.default_rng(0).bytes(3 * frames.LINE + 1)
-    lines = list(frames.framed(data))
-    assert frames.unframed("\nINFO something of Ray's\n".join(lines)) == data
-    assert frames.unframed("\n".join(lines[1:])) is None
-    assert frames.unframed("\n".join(lines[:-1])) is None
-    assert frames.unframed("\n".join([lines[0][:99] + "INFO x\n" + lines[0][99:], *lines[1:]])) is None
+    data = np.random.default_rng(0).bytes(3 * log_transfer.LINE + 1)
+    lines = list(log_transfer.framed(data))
+    assert log_transfer.unframed("\nINFO something of Ray's\n".join(lines)) == data
+    assert log_transfer.unframed("\n".join(lines[1:])) is None
+    assert log_transfer.unframed("\n".join(lines[:-1])) is None
+    assert log_transfer.unframed("\n".join([lines[0][:99] + "INFO x\n" + lines[0][99:], *lines[1:]])) is None
 
 
 def test_a_dry_run_lists_what_would_go_and_asks_no_cluster(project):

@@ -165,7 +165,8 @@ def test_a_missing_or_wrong_token_is_refused(cluster, laptop, token):
 PRETENDING = """
 import platform, ray
 from raycl.cli import main
-from raycl.orchestration import driver, jobs
+from raycl.jobs import client
+from raycl.orchestration import driver
 
 {pretence}
 ray._private.utils.compute_version_info = lambda: (ray.__version__, platform.python_version())

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from raycl.analysis import combined_replay, prioritized_replay
+from raycl.analysis.claims import FAILS, HOLDS, NOT_RUN, UNSURE
 from raycl.report import latex, markdown, results
-from raycl.report.claims import FAILS, HOLDS, NOT_RUN, UNSURE
 from raycl.spec import RunSpec
 from raycl.sweep import Selection, load
 

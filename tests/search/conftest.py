@@ -3,7 +3,7 @@ import textwrap
 import pytest
 
 from raycl import plugins
-from raycl.searching import search
+from raycl.searching.api import search
 
 # Runs of a few milliseconds, whose accuracy still depends on the rate.
 BASE = {"stream": "split", "dataset": "digits", "method": "er", "hidden": 16, "tasks": 2, "train_rows": 40}
@@ -28,7 +28,7 @@ def here(monkeypatch):
     def run(sweep, plot=False, **options):
         with monkeypatch.context() as patch:
             if not plot:
-                patch.setattr("raycl.report.space.plot", lambda halvings: b"Software\0raycl search")
+                patch.setattr("raycl.searching.plot.plot", lambda halvings: b"Software\0raycl search")
             return search(sweep, **{"address": "none", "progress": False} | options)
 
     return run

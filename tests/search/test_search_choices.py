@@ -5,11 +5,11 @@ from statistics import median
 
 import pytest
 
-from raycl.report.search import gain, summary
-from raycl.report.space import is_plot, plot
+from raycl.searching.definition import load_searches
+from raycl.searching.halving import Halving
+from raycl.searching.plot import is_plot, plot
+from raycl.searching.summary import gain, summary
 from raycl.sweep import Selection
-from raycl.sweep.halving import Halving
-from raycl.sweep.searches import load_searches
 
 
 def finished(document, accuracy):

@@ -7,9 +7,9 @@ import pytest
 from helpers import cli
 
 from raycl import InputError
-from raycl.searching import search
+from raycl.searching.api import search
+from raycl.searching.definition import load_searches
 from raycl.sweep import Selection
-from raycl.sweep.searches import load_searches
 
 HEAD = "base: {stream: split, dataset: digits, method: er, writer: ring}\n"
 

@@ -14,7 +14,8 @@ import pytest
 from helpers import ROOT, cli
 
 import raycl
-from raycl.store import Store, StoreError, outbox, transfer
+from raycl.jobs.archive import packed, unpack
+from raycl.store import Store, StoreError, outbox
 from raycl.store import store as module
 from raycl.store.outbox import Outbox
 from raycl.store.schema import SCHEMA
@@ -229,8 +230,8 @@ def test_a_transfer_adds_only_what_is_new_and_keeps_the_longer_history(store):
     ):
         store.write_file(name, ours)
         other.write_file(name, theirs)
-    archive = transfer.packed(other, other.table(), other.file_names("searches"))
-    assert [transfer.unpack(archive, store), transfer.unpack(archive, store)] == [2, 0]
+    archive = packed(other, other.table(), other.file_names("searches"))
+    assert [unpack(archive, store), unpack(archive, store)] == [2, 0]
     assert pq.read_table("store/runs")["status"].to_pylist() == ["done"] * 4
     assert {store.read_file(name) for name in store.file_names("searches")} == {b"[1, 2]"}
 

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from string import ascii_lowercase
 
+from raycl.analysis.paper import PaperCell
 from raycl.grouping import groups
 from raycl.report.cells import GAPS
 from raycl.report.document import Note
-from raycl.report.paper import PaperCell
 
 _MISSING = "Missing"
 
 
-def remarks(cell: PaperCell) -> list[str]:
+def footnotes(cell: PaperCell) -> list[str]:
     seeds, missing = len(cell.rows), cell.count("missing")
     if missing == seeds:
         return [_MISSING]
@@ -31,13 +31,13 @@ def gap(cell: PaperCell) -> str:
     return next(status for status in reversed(GAPS) if cell.count(status))
 
 
-class Remarks:
+class Footnotes:
     """The notes of one table or figure. A remark that holds for only some cells with a score gets a mark."""
 
     def __init__(self, cells: Sequence[PaperCell], marked: bool) -> None:
         having: dict[str, list[PaperCell]] = {}
         for cell in cells:
-            for remark in remarks(cell):
+            for remark in footnotes(cell):
                 having.setdefault(remark, []).append(cell)
         self.notes: list[Note] = []
         self._marks: dict[str, str] = {}
@@ -53,7 +53,7 @@ class Remarks:
             self._add(reason, f"A poor target. {reason}", marked)
 
     def of_ours(self, cell: PaperCell) -> str:
-        return ",".join(sorted(self._marks[remark] for remark in remarks(cell) if remark in self._marks))
+        return ",".join(sorted(self._marks[remark] for remark in footnotes(cell) if remark in self._marks))
 
     def of_published(self, cell: PaperCell) -> str:
         return self._marks.get(cell.poor_target, "")

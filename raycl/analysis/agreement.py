@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from statistics import fmean
 
+from raycl.analysis.paper import PaperCell
 from raycl.report.document import Entry, Section, Table
-from raycl.report.paper import PaperCell
 from raycl.report.scores import ACCURACY
 
 CLOSE = 0.03

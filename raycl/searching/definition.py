@@ -10,13 +10,13 @@ from raycl.component import Scalar
 from raycl.errors import InputError
 from raycl.grouping import groups
 from raycl.hashing import digest
+from raycl.searching.space import Choice, Point, Range, Space, parse_space, whole
 from raycl.spec import Cell, RunSpec
 from raycl.sweep import document
 from raycl.sweep.document import SweepLike, Value
 from raycl.sweep.expand import TOP_KEYS, Entry, Sweep, load
 from raycl.sweep.selection import Selection
 from raycl.sweep.settings import SIZE_KEYS, stacked
-from raycl.sweep.space import Choice, Point, Range, Space, parse_space, whole
 
 MAX_SAMPLES = 2000
 MAX_SEARCHES = 32

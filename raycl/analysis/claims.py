@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
 
+from raycl.analysis.paper import PaperCell
 from raycl.grouping import groups
 from raycl.record import Row
 from raycl.report.document import Entry, Note, Section, Table
-from raycl.report.paper import PaperCell
 from raycl.report.scores import ACCURACY, Metric
 from raycl.report.statistics import LEVEL, Paired, holm, paired
 

@@ -4,14 +4,14 @@ import dataclasses
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from raycl.analysis.footnotes import Footnotes, gap
+from raycl.analysis.paper import Paper, PaperCell
 from raycl.grouping import groups
 from raycl.record import Row
 from raycl.report import scores
 from raycl.report.cells import GAPS
 from raycl.report.document import Entry, Figure, Note, Panel, Report, Section, Table
 from raycl.report.formatting import plural
-from raycl.report.paper import Paper, PaperCell
-from raycl.report.remarks import Remarks, gap
 from raycl.report.scores import Metric
 from raycl.report.text import tally
 
@@ -37,9 +37,9 @@ def table(
     blocks: Sequence[Block],
 ) -> Table:
     cells = [s for block in blocks for line in block.lines for s in line.slots if isinstance(s, PaperCell)]
-    remarks = Remarks(cells, marked=True)
+    footnotes = Footnotes(cells, marked=True)
     sections = [
-        Section([row for line in lines for row in _rows(line, metrics, remarks)], heading)
+        Section([row for line in lines for row in _rows(line, metrics, footnotes)], heading)
         for lines, heading in blocks
     ]
     return Table(
@@ -53,13 +53,13 @@ def table(
             [Entry(corner), Entry(), *(Entry(metric.title) for _ in columns for metric in metrics)],
         ],
         sections=sections,
-        notes=remarks.notes,
-        warnings=remarks.warnings,
+        notes=footnotes.notes,
+        warnings=footnotes.warnings,
         records=[_record(cell, metric) for cell in cells for metric in metrics],
     )
 
 
-def _rows(line: Line, metrics: Sequence[Metric], remarks: Remarks) -> list[list[Entry]]:
+def _rows(line: Line, metrics: Sequence[Metric], footnotes: Footnotes) -> list[list[Entry]]:
     ours = [Entry(line.label), Entry("ours")]
     theirs = [Entry(style="quiet"), Entry("paper", style="quiet")]
     for slot in line.slots:
@@ -70,10 +70,10 @@ def _rows(line: Line, metrics: Sequence[Metric], remarks: Remarks) -> list[list[
         entries = (
             [metric.entry(slot) for metric in metrics] if slot.done else [Entry(gap(slot), span=len(metrics))]
         )
-        ours += _marked(entries, 0, remarks.of_ours(slot))
+        ours += _marked(entries, 0, footnotes.of_ours(slot))
         texts = [_published(slot, metric) for metric in metrics]
         first = next((place for place, text in enumerate(texts) if text != "–"), 0)
-        theirs += _marked([Entry(text, style="quiet") for text in texts], first, remarks.of_published(slot))
+        theirs += _marked([Entry(text, style="quiet") for text in texts], first, footnotes.of_published(slot))
     return [ours, theirs]
 
 
@@ -143,7 +143,7 @@ def against(
 def figure(
     number: int, title: str, caption: str, cells: Sequence[PaperCell], panels: Sequence[Panel], columns: int
 ) -> Figure:
-    remarks = Remarks(cells, marked=False)
+    footnotes = Footnotes(cells, marked=False)
     published = any(series.published is not None for panel in panels for series in panel.series)
     poor = dict.fromkeys(cell.poor_target for cell in cells if cell.poor_target and published)
     return Figure(
@@ -153,8 +153,8 @@ def figure(
         caption=f"{_means(cells, 'with')} {caption}",
         panels=panels,
         columns=columns,
-        notes=[*remarks.notes, *(Note(f"A poor target. {reason}") for reason in poor)],
-        warnings=remarks.warnings,
+        notes=[*footnotes.notes, *(Note(f"A poor target. {reason}") for reason in poor)],
+        warnings=footnotes.warnings,
         records=scores.panel_records(panels),
     )
 

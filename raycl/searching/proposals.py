@@ -11,9 +11,9 @@ from optuna.samplers import RandomSampler, TPESampler
 from optuna.trial import TrialState, create_trial
 
 from raycl.errors import InputError
+from raycl.searching.definition import Candidate, Search
+from raycl.searching.space import Choice, Point, Range
 from raycl.seeding import generator
-from raycl.sweep.searches import Candidate, Search
-from raycl.sweep.space import Choice, Point, Range
 
 RANDOM_FIRST = 8  # scores that TPE needs before it is better than chance
 GUIDED_DRAWS = 5  # if TPE repeats a candidate this often, random draws take over

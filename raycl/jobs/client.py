@@ -23,10 +23,11 @@ from ray.exceptions import AuthenticationError
 from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
 
 from raycl.errors import InputError
-from raycl.orchestration import bundle, frames
+from raycl.jobs import bundle, log_transfer
+from raycl.jobs.archive import packed, unpack
 from raycl.orchestration.runner import KEPT_IN
 from raycl.orchestration.session import TOKEN_HELP
-from raycl.store import Store, transfer
+from raycl.store import Store
 from raycl.store.location import public
 
 RESULTS = "-- results --\n"  # in a job's log, what follows is its standard output
@@ -159,8 +160,8 @@ class Cluster:
             if info.status != JobStatus.SUCCEEDED:
                 cause = (log.strip() or str(info.message)).splitlines()[-1][:500]
                 raise InputError(f"the head could not send the results of {job}: {cause}")
-            if (data := frames.unframed(log)) is not None:
-                return transfer.unpack(data, store)
+            if (data := log_transfer.unframed(log)) is not None:
+                return unpack(data, store)
         raise InputError(f"the results of {job} came damaged three times. They are still on the cluster")
 
     def _status(self, info: JobDetails, log: str) -> int:
@@ -214,4 +215,4 @@ def export() -> Iterator[str]:
     store = Store(request["store"])
     stored = store.table()
     rows = stored.filter(~pc.field("run_id").isin(request["have"])) if request["have"] else stored
-    return frames.framed(transfer.packed(store, rows, store.file_names("searches")))
+    return log_transfer.framed(packed(store, rows, store.file_names("searches")))

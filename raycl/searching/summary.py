@@ -6,8 +6,8 @@ from raycl.component import Scalar
 from raycl.report import formatting, text
 from raycl.report.cells import CellRuns, mean_and_spread, telling_keys
 from raycl.report.statistics import LEVEL, Paired, paired
+from raycl.searching.halving import Halving
 from raycl.spec import Cell, RunSpec
-from raycl.sweep.halving import Halving
 
 SHOWN = 10  # the leading candidates in the table
 

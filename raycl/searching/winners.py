@@ -10,8 +10,8 @@ from raycl.component import Scalar
 from raycl.data import catalog
 from raycl.data.official import OFFICIAL, spelled
 from raycl.hashing import digest
+from raycl.searching.halving import Halving
 from raycl.sweep.document import Value
-from raycl.sweep.halving import Halving
 
 _SEAL = "# Written by raycl search, which replaces this file unless it has been edited: "
 

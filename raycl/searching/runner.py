@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from raycl.orchestration import data
 from raycl.orchestration.runner import Runner
 from raycl.record import Row
+from raycl.searching.definition import Search
+from raycl.searching.halving import Halving
 from raycl.spec import RunSpec
 from raycl.store import Store, StoreError
 from raycl.sweep import Plan
-from raycl.sweep.halving import Halving
-from raycl.sweep.searches import Search
 
 _log = logging.getLogger("raycl")
 

@@ -12,8 +12,8 @@ from statistics import fmean
 from typing import NamedTuple
 
 from raycl.record import Row
+from raycl.searching.definition import Candidate, Search
 from raycl.spec import Cell, RunSpec
-from raycl.sweep.searches import Candidate, Search
 
 KEEP = 1 / 3  # the share of a rung that goes on to the next
 LOST = -1.0  # what Optuna is told of a candidate whose run diverged or failed: less than any accuracy
@@ -75,7 +75,7 @@ class Halving:
         for start in range(0, self.samples, self.search.batch):
             end = min(start + self.search.batch, self.samples)
             if len(self.tried) < end:
-                from raycl.sweep.proposals import propose  # Optuna is slow to import
+                from raycl.searching.proposals import propose  # Optuna is slow to import
 
                 scores = [standing.score() for standing in self.standings]
                 self.tried += propose(self.search, self.tried, scores, end - len(self.tried))

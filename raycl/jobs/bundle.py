@@ -23,15 +23,16 @@ from raycl.data import DataInfo, catalog
 from raycl.errors import InputError
 from raycl.files import atomic, home
 from raycl.hashing import digest
-from raycl.orchestration.search import History
+from raycl.jobs.archive import packed, unpack
 from raycl.report import results
 from raycl.report.formatting import size
+from raycl.searching.definition import Search, load_searches
+from raycl.searching.runner import History
 from raycl.spec import RunSpec
-from raycl.store import Store, transfer
+from raycl.store import Store
 from raycl.sweep import Selection, Sweep, load
 from raycl.sweep.document import Value
 from raycl.sweep.lookup import Lookup
-from raycl.sweep.searches import Search, load_searches
 
 LIMIT = 100 * 2**20  # of an upload to Ray's Jobs API
 ORDER, KNOWN = "order.pickle", "known.zip"
@@ -147,7 +148,7 @@ class Submission:
         specs = [spec for search in self._searches for spec in self._runs_of(search)]
         ids = pa.array([spec.id for spec in specs or results.plan(self.sweep, stored).specs], pa.string())
         rows = stored.filter(pc.is_in(stored["run_id"], ids))
-        return transfer.packed(self._store, rows, map(History.path, self._searches))
+        return packed(self._store, rows, map(History.path, self._searches))
 
     def _runs_of(self, search: Search) -> list[RunSpec]:
         tried = History.read(self._store, search, None, {}).halving.tried
@@ -169,7 +170,7 @@ def received() -> Order:
             "A plug-in must not depend on its own path, the environment or the time"
         )
     if (here / KNOWN).exists():
-        transfer.unpack((here / KNOWN).read_bytes(), Store(order.store))
+        unpack((here / KNOWN).read_bytes(), Store(order.store))
     return order
 
 

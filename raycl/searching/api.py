@@ -12,16 +12,17 @@ import pyarrow as pa
 from raycl.component import Scalar
 from raycl.errors import InputError
 from raycl.files import DEFAULT_STORE, atomic, stem
-from raycl.orchestration.search import Searcher
-from raycl.report import search as report
 from raycl.report import text
 from raycl.report.results import of_plan
 from raycl.report.statistics import Paired
+from raycl.searching import summary as report
+from raycl.searching import winners
+from raycl.searching.definition import Search, checked_samples, load_searches
+from raycl.searching.halving import Halving
+from raycl.searching.runner import Searcher
 from raycl.store import Store
-from raycl.sweep import Selection, winners
+from raycl.sweep import Selection
 from raycl.sweep.document import SweepLike
-from raycl.sweep.halving import Halving
-from raycl.sweep.searches import Search, checked_samples, load_searches
 
 
 @dataclass(frozen=True)
@@ -83,7 +84,7 @@ def completed(
     with Searcher(Store(store), address, device, progress) as searcher:
         halvings, plan = searcher.search(searches, samples)
 
-    from raycl.report import space  # matplotlib is slow to import
+    from raycl.searching import plot as space  # matplotlib is slow to import
 
     name = stem(searches[0].sweep.name)
     sweep_file = None

@@ -12,11 +12,11 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from raycl.report.search import titles
 from raycl.report.style import COLOURS, figure, literal, rendered
-from raycl.sweep.halving import Halving, Standing
-from raycl.sweep.searches import Candidate
-from raycl.sweep.space import Choice, Range
+from raycl.searching.definition import Candidate
+from raycl.searching.halving import Halving, Standing
+from raycl.searching.space import Choice, Range
+from raycl.searching.summary import titles
 
 COLUMNS = 3
 ACCURACY = "validation accuracy %, first seed"

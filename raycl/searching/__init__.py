@@ -1,0 +1,1 @@
+"""`raycl search`: proposing candidates, running them on validation rows, and testing the winner."""
