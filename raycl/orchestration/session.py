@@ -29,6 +29,7 @@ EMBEDDED_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # take 127.0.0.1 as the node's address, and listen only there
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
+    "RAY_worker_niceness": "0",  # Ray would lower their priority, and they would starve on a busy machine
 }
 # Ray has no switch for its probe of cloud metadata addresses. The probe and the usage report both live in the
 # API server, which starts even with `include_dashboard=False`. The two monitors only cost time.

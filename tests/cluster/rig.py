@@ -117,7 +117,8 @@ class Cluster:
         (home := self.folder / name).mkdir()
         (home / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")  # so no cloud is asked
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-        return self.client | {"HOME": str(home), "RAYCL_HOME": str(home / "cache"), "PATH": path}
+        places = {"HOME": str(home), "RAYCL_HOME": str(home / "cache"), "PATH": path}
+        return self.client | places | {"RAY_worker_niceness": "0"}  # or workers starve on a busy machine
 
     def _start(self, name, arguments, environment):
         log = self.folder / f"{name}.log"
