@@ -5,22 +5,26 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from raycl.analysis import items
+from raycl.analysis import layout, overview
 from raycl.analysis.claims import Claim, Contrast, evidence, verdicts
-from raycl.analysis.items import Block, Line
+from raycl.analysis.command import run_script
+from raycl.analysis.layout import Block, Line
+from raycl.analysis.overview import Part
 from raycl.analysis.paper import Paper, PaperCell, PoorTarget, pick
-from raycl.analysis.script import script
 from raycl.report.document import Figure, Panel, Report, Table
 from raycl.report.scores import ACCURACY, FORGETTING
 
+TITLE = "Combined Replay"
 STREAMS = {"split-mnist": "MNIST", "cifar10-features": "CIFAR-10", "cifar100-features": "CIFAR-100"}
 CR = "combined-replay"
 METHODS = {CR: "CR", "ahb": "AHB", "ahbn": "AHBN", "icarl-fc": "iCaRL", "er": "ER"}
 
+ENOUGH = "1 to 3 reinjections are enough"
+FROM_NOISE = "CR gains from more noise"
 TWICE = "0.8664 appears twice in the paper's table, so one of the two may be a slip."
 NOT_ISOLATED = (
     "On MNIST, the source of the gain is judged against AHB and AHBN. That rules out noise and copies, but "
-    "does not tell reinjection from the teacher's targets, as Figure 6 would."
+    "does not tell reinjection from the teacher's targets, which takes Figure 6's runs."
 )
 POOR_TARGETS = [
     PoorTarget(
@@ -40,8 +44,19 @@ def build(stored: pa.Table, seeds: int | None = None) -> Report:
     noises = paper.cells("cr-fig8", "method", "noise")
     figures = [figure6(paper, copies), figure7(paper, sizes), figure8(paper, noises)]
     made = claims(smallest, copies, noises)
-    shown = [table2(smallest), *figures, verdicts(made, [NOT_ISOLATED]), evidence(made)]
-    return items.report("Combined Replay", shown, [smallest, copies, sizes, noises])
+
+    def judging(text: str, stream: str) -> list[Claim]:
+        return [claim for claim in made if (claim.text, claim.stream) == (text, stream)]
+
+    parts = [
+        *(Part("Table 2", name, pick(smallest, stream=s), [FORGETTING]) for s, name in STREAMS.items()),
+        Part("Figure 6", "CIFAR-10, reinjections", copies, claims=judging(ENOUGH, "CIFAR-10")),
+        *(Part("Figure 7", f"{name}, buffer sizes", pick(sizes, stream=s)) for s, name in STREAMS.items()),
+        Part("Figure 8", "MNIST, noise", noises, claims=judging(FROM_NOISE, "MNIST")),
+    ]
+    judged = [verdicts(made, [NOT_ISOLATED]), evidence(made)]
+    shown = [overview.table(TITLE, parts), table2(smallest), *figures, *judged]
+    return layout.report(TITLE, shown, [*smallest, *copies, *sizes, *noises])
 
 
 def table2(cells: list[PaperCell]) -> Table:
@@ -49,36 +64,38 @@ def table2(cells: list[PaperCell]) -> Table:
     block = Block([Line(name, pick(cells, method=method)) for method, name in METHODS.items()])
     title = "Accuracy and forgetting with a memory of one sample per class"
     metrics = [ACCURACY, dataclasses.replace(FORGETTING, digits=4)]
-    return items.table(2, title, "Method", list(STREAMS.values()), metrics, [block])
+    return layout.table(2, title, "Method", list(STREAMS.values()), metrics, [block])
 
 
 def both(paper: Paper, title: str, cells: list[PaperCell], key: str, x_label: str) -> list[Panel]:
-    return [items.against(paper, title, cells, key, x_label, metric) for metric in (ACCURACY, FORGETTING)]
+    return [layout.against(paper, title, cells, key, x_label, metric) for metric in (ACCURACY, FORGETTING)]
 
 
 def figure6(paper: Paper, cells: list[PaperCell]) -> Figure:
     panels = both(paper, "", cells, "reinjections", "Reinjections (CR) or copies (others)")
     claim = "In the paper, 1 to 3 reinjections give all the gain, and copies do not move the baselines."
-    return items.figure(6, "Reinjections against copies on CIFAR-10, with 100 slots", claim, cells, panels, 2)
+    return layout.figure(
+        6, "Reinjections against copies on CIFAR-10, with 100 slots", claim, cells, panels, 2
+    )
 
 
 def figure7(paper: Paper, cells: list[PaperCell]) -> Figure:
     panels = []
     for letter, (stream, name) in zip("abc", STREAMS.items(), strict=True):
         own, title = pick(cells, stream=stream), f"({letter}) {name}"
-        panels.append(items.over_tasks(paper, f"{title}, 1 per class", pick(own, per_class=1), by="method"))
+        panels.append(layout.over_tasks(paper, f"{title}, 1 per class", pick(own, per_class=1), by="method"))
         panels += both(paper, title, own, "buffer_size", "Buffer size")
     claim = (
         "In the paper, CR leads ER and iCaRL by about 20 points with 100 slots on CIFAR-100, "
         "and all meet near 52% with 2,000."
     )
-    return items.figure(7, "Accuracy over tasks, and against the buffer size", claim, cells, panels, 3)
+    return layout.figure(7, "Accuracy over tasks, and against the buffer size", claim, cells, panels, 3)
 
 
 def figure8(paper: Paper, cells: list[PaperCell]) -> Figure:
     panels = both(paper, "", cells, "noise", "Noise strength")
     claim = "In the paper, CR rises with the noise; AHBN gains from 0.1 to 0.3 and loses beyond."
-    figure = items.figure(8, "The strength of the noise on MNIST, with 10 slots", claim, cells, panels, 2)
+    figure = layout.figure(8, "The strength of the noise on MNIST, with 10 slots", claim, cells, panels, 2)
     return dataclasses.replace(figure, labels=list(METHODS.values()))
 
 
@@ -121,11 +138,11 @@ def claims(smallest: list[PaperCell], copies: list[PaperCell], noises: list[Pape
     contrasts = {
         "CR forgets least with tiny buffers": forgets_least,
         "The gain comes from reinjection, not from noise or copies": from_reinjection,
-        "1 to 3 reinjections are enough": {"CIFAR-10": enough},
-        "CR gains from more noise": {"MNIST": from_noise},
+        ENOUGH: {"CIFAR-10": enough},
+        FROM_NOISE: {"MNIST": from_noise},
     }
     return [Claim(text, stream, some) for text, each in contrasts.items() for stream, some in each.items()]
 
 
 if __name__ == "__main__":
-    script(build, "combined-replay", __doc__)
+    run_script(build, "combined-replay", __doc__)

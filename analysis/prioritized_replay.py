@@ -5,16 +5,18 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from raycl.analysis import agreement, items, tuning
+from raycl.analysis import agreement, layout, overview, tuning
 from raycl.analysis.claims import Claim, Contrast, evidence, verdicts
-from raycl.analysis.items import Block, Line
+from raycl.analysis.command import run_script
+from raycl.analysis.layout import Block, Line
+from raycl.analysis.overview import Part
 from raycl.analysis.paper import Paper, PaperCell, PoorTarget, pick
-from raycl.analysis.script import script
 from raycl.report.document import Figure, Report, Table
-from raycl.report.scores import ACCURACY, FORGETTING, final_accuracy
+from raycl.report.scores import ACCURACY, FORGETTING, Metric, final_accuracy
 from raycl.sweep import Selection, load
 from raycl.sweep.document import shipped
 
+TITLE = "Prioritized Experience Replay"
 STREAMS = {"permuted-mnist": "Permuted MNIST", "split-cifar100": "Split CIFAR", "svhn-cifar10": "SVHN-CIFAR"}
 METHODS = {"er": "ER", "agem": "A-GEM", "mer": "MER"}
 WRITERS = {
@@ -87,22 +89,37 @@ def build(stored: pa.Table, seeds: int | None = None) -> Report:
         tuning.table(load(shipped()[sweep], Selection(seeds)), stored, f"{names[stream]}, tuned", names)
         for sweep, stream in TUNED.items()
     ]
-    return items.report("Prioritized Experience Replay", [*tables, *figures, *judged, *tuned], cells.values())
+    # A figure draws the runs of a table, and ends at its values.
+    names_of = {3: "Table 3, Figure 1", 4: "Table 4, Figure 2"}
+    parts = [
+        Part(names_of.get(n, f"Table {n}"), subject(some), some, accuracies(some))
+        for n, some in cells.items()
+    ]
+    return layout.report(TITLE, [overview.table(TITLE, parts), *tables, *figures, *judged, *tuned], every)
+
+
+def sizes_of(cells: list[PaperCell]) -> list[int]:
+    return [size for size in (1, 3, 5) if pick(cells, per_class=size)]
+
+
+def subject(cells: list[PaperCell]) -> str:
+    return f"{STREAMS[cells[0].cell.stream.name]}, {' and '.join(map(str, sizes_of(cells)))} per class"
+
+
+def accuracies(cells: list[PaperCell]) -> list[Metric]:
+    return EACH_TASK if cells[0].cell.stream.name == "svhn-cifar10" else [ACCURACY]
 
 
 def table(number: int, cells: list[PaperCell]) -> Table:
-    stream = cells[0].cell.stream.name
-    sizes = [size for size in (1, 3, 5) if pick(cells, per_class=size)]
     blocks = []
-    for size in sizes:
+    for size in sizes_of(cells):
         sized = pick(cells, per_class=size)
         lines = [Line(name, pick(sized, writer=writer)) for writer, name in WRITERS.items()]
-        blocks.append(Block(lines, f"{size} per class ({items.slots(sized)})"))
+        blocks.append(Block(lines, f"{size} per class ({layout.slots(sized)})"))
     if pick(cells, method="finetune"):
         blocks.append(Block([baselines(cells, *pair) for pair in BASELINE_ROWS], "Baselines, with no memory"))
-    metrics = [*EACH_TASK, FORGETTING] if stream == "svhn-cifar10" else [ACCURACY, FORGETTING]
-    title = f"{STREAMS[stream]}, {' and '.join(map(str, sizes))} per class and task"
-    return items.table(number, title, "Episodic memory", list(METHODS.values()), metrics, blocks)
+    title, metrics = f"{subject(cells)} and task", [*accuracies(cells), FORGETTING]
+    return layout.table(number, title, "Episodic memory", list(METHODS.values()), metrics, blocks)
 
 
 def baselines(cells: list[PaperCell], left: str, right: str | None) -> Line:
@@ -112,12 +129,12 @@ def baselines(cells: list[PaperCell], left: str, right: str | None) -> Line:
 
 def figure(paper: Paper, number: int, cells: list[PaperCell]) -> Figure:
     panels = [
-        items.over_tasks(paper, name, pick(cells, method=m), by="writer") for m, name in METHODS.items()
+        layout.over_tasks(paper, name, pick(cells, method=m), by="writer") for m, name in METHODS.items()
     ]
-    panels.append(items.over_tasks(paper, "Baselines", pick(cells, writer=None), by="method"))
+    panels.append(layout.over_tasks(paper, "Baselines", pick(cells, writer=None), by="method"))
     title = f"{STREAMS[cells[0].cell.stream.name]}, accuracy after each task, 1 per class and task"
     caption = f"The grey strips hold the paper's final values, from its Table {number + 2}."
-    return items.figure(number, title, caption, cells, panels, columns=2)
+    return layout.figure(number, title, caption, cells, panels, columns=2)
 
 
 def claims(stream: str, cells: list[PaperCell]) -> list[Claim]:
@@ -161,4 +178,4 @@ def claims(stream: str, cells: list[PaperCell]) -> list[Claim]:
 
 
 if __name__ == "__main__":
-    script(build, "prioritized-replay", __doc__)
+    run_script(build, "prioritized-replay", __doc__)

@@ -71,6 +71,10 @@ class Claim:
         return FAILS if FAILS in found else found.pop() if len(found) == 1 else UNSURE
 
     @property
+    def labelled_verdict(self) -> str:
+        return self.verdict + " (reduced)" * bool(self.reduction)
+
+    @property
     def reduction(self) -> str:
         return "; ".join(
             filter(None, dict.fromkeys(c.first[0].reduction for c in self.contrasts if c.excess))

@@ -1,4 +1,4 @@
-"""What a reader must be told of a paper's cells: which are reduced, missing, failed or diverged."""
+"""What a reader must be told of a paper's cells: which are reduced, missing or told the task."""
 
 from collections.abc import Sequence
 from string import ascii_lowercase
@@ -7,8 +7,10 @@ from raycl.analysis.paper import PaperCell
 from raycl.grouping import groups
 from raycl.report.cells import GAPS
 from raycl.report.document import Note
+from raycl.report.fairness import is_told_unlike_others
 
 _MISSING = "Missing"
+_TOLD = "Told the task of each test row, which the other methods are not."
 
 
 def footnotes(cell: PaperCell) -> list[str]:
@@ -49,11 +51,14 @@ class Footnotes:
             else:
                 self._add(remark, f"{remark}: {_names(some, cells)}.", marked and any(c.done for c in some))
         self.warnings = [note.text for note in self.notes]
+        if marked and any(is_told_unlike_others(cell.cell) for cell in cells):
+            self._add(_TOLD, _TOLD, marked)  # a figure's legend says it
         for reason in dict.fromkeys(cell.poor_target for cell in cells if cell.poor_target and marked):
             self._add(reason, f"A poor target. {reason}", marked)
 
     def of_ours(self, cell: PaperCell) -> str:
-        return ",".join(sorted(self._marks[remark] for remark in footnotes(cell) if remark in self._marks))
+        remarks = footnotes(cell) + [_TOLD] * is_told_unlike_others(cell.cell)
+        return ",".join(sorted(self._marks[remark] for remark in remarks if remark in self._marks))
 
     def of_published(self, cell: PaperCell) -> str:
         return self._marks.get(cell.poor_target, "")

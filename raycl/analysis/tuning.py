@@ -7,6 +7,7 @@ import pyarrow as pa
 from raycl.report import results
 from raycl.report.cells import cells, spelt
 from raycl.report.document import Entry, Note, Section, Table
+from raycl.report.fairness import TOLD
 from raycl.report.scores import ACCURACY
 from raycl.report.statistics import paired
 from raycl.spec import RunSpec
@@ -28,7 +29,7 @@ def table(sweep: Sweep, stored: pa.Table, title: str, names: Mapping[str, str]) 
         name = ", ".join(names[str(picked.settings[k])] for k in ("method", "writer") if k in picked.settings)
         default, tuned, keys = found[entry.cell.id], found[picked.id], entry.candidates[0][0]
         record = {
-            "cell": name,
+            "cell": tuned.marked(name),
             "default": spelt(default.settings, keys),
             "picked": spelt(tuned.settings, keys),
         }
@@ -37,7 +38,8 @@ def table(sweep: Sweep, stored: pa.Table, title: str, names: Mapping[str, str]) 
         records.append(record | {"gain": mean, "ci95": half_width, "n": n})
         difference = Entry(ACCURACY.text(mean, sign="+") or "–", ACCURACY.text(half_width))
         rows.append([*map(Entry, record.values()), *map(ACCURACY.entry, (default, tuned)), difference])
-        notes += [Note(f"{name}, as picked: {', '.join(tuned.notes)}.")] * bool(tuned.notes)
+        lacking = [note for note in tuned.notes if note != TOLD]
+        notes += [Note(f"{name}, as picked: {', '.join(lacking)}.")] * bool(lacking)
     return Table(
         name=sweep.name,
         title=title,

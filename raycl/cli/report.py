@@ -28,17 +28,17 @@ def report(
     baseline: Baseline = None,
 ) -> None:
     """Write a sweep's tables, paired tests and figures, and one page that holds them all."""
-    from raycl.report import sweep_report
+    from raycl.report.sweep import assembly
     from raycl.store import Store
     from raycl.sweep import Selection, load
 
     loaded = load(sweep, Selection(**selection(seeds, where, overrides)))
-    built = sweep_report.build(loaded, Store.existing(store).table(), pairs("--baseline", baseline))
+    built = assembly.build(loaded, Store.existing(store).table(), pairs("--baseline", baseline))
     write(built, out, loaded.name)
 
 
 def write(built: "Report", out: str | None, name: str) -> None:
-    from raycl.report import folder
+    from raycl.report.formats import folder
 
     page = folder.write(built, out or folder.default_folder(name))
     print(built.lead[0], f"Open {page}. The tables and figures are beside it.", sep="\n")

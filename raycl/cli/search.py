@@ -1,4 +1,4 @@
-"""raycl search"""
+"""raycl search."""
 
 import sys
 from typing import Annotated
@@ -26,12 +26,12 @@ def search(
     out: Annotated[str, Option(metavar="DIR", help="Where the winner's sweep file and the plot go.")] = ".",
 ) -> None:
     """Search settings on a validation split, then test the winner against the defaults."""
-    from raycl.searching import api as searching
+    from raycl.searching import api
 
     chosen = selection(None, where, overrides)
     del chosen["seeds"]
     try:
-        result = searching.search(
+        result = api.search(
             sweep, store=store, address=address, samples=samples, device=device, out=out, **chosen
         )
     except KeyboardInterrupt:

@@ -4,11 +4,13 @@ import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean, stdev
+from typing import cast
 
 import pyarrow as pa
 
 from raycl.component import Scalar
 from raycl.record import Row
+from raycl.report import fairness
 from raycl.spec import Cell
 from raycl.sweep import Plan
 
@@ -43,14 +45,29 @@ class CellRuns:
         return sum(row["status"] == status for row in self.rows.values())
 
     def values(self, column: str) -> list[float]:
-        """A column, over the runs that are done and have it."""
-        return [row[column] for row in self.done.values() if row[column] is not None]
+        """A column, over the runs that are done. If any lacks it there is none, since n would be wrong."""
+        values = [row.get(column) for row in self.done.values()]
+        return [] if None in values else cast(list[float], values)
+
+    @property
+    def lacks_pooled(self) -> bool:
+        """Whether its pooled accuracy should lead, but some of its runs are older than that column."""
+        return fairness.has_unequal_tasks(self.cell) and not fairness.are_pooled(self.rows.values())
+
+    def marked(self, name: str) -> str:
+        """A name for it in a legend or a list, which says if it has an easier problem than the others."""
+        return f"{name} ({fairness.TOLD})" if fairness.is_told_unlike_others(self.cell) else name
 
     @property
     def notes(self) -> list[str]:
         """All that a reader must know beside this cell's mean."""
         counts = [(self.count(status), status) for status in GAPS]
-        return [f"{n} {status}" for n, status in counts if n] + ["reduced"] * bool(self.reduction)
+        marks = {
+            "reduced": self.reduction,
+            fairness.TOLD: fairness.is_told_unlike_others(self.cell),
+            "no pooled accuracy": self.lacks_pooled,
+        }
+        return [f"{n} {status}" for n, status in counts if n] + [mark for mark in marks if marks[mark]]
 
 
 def cells(plan: Plan, stored: pa.Table) -> list[CellRuns]:
@@ -62,6 +79,18 @@ def cells(plan: Plan, stored: pa.Table) -> list[CellRuns]:
         runs = found.setdefault(spec.cell.id, CellRuns(spec.cell))
         runs.rows[spec.seed] = rows.get(spec.id, {"status": "missing"})
     return list(found.values())
+
+
+def leading_score(cells: Sequence[CellRuns]) -> str:
+    """The one column by which some cells are compared or drawn together."""
+    rows = (row for runs in cells for row in runs.rows.values())
+    return fairness.leading_score((runs.cell for runs in cells), rows)
+
+
+def score_columns(cells: Sequence[CellRuns]) -> list[str]:
+    """The accuracies that a table shows. The pooled one comes first, if a row with unequal tasks has it."""
+    pooled = any(fairness.has_unequal_tasks(runs.cell) and runs.values(fairness.POOLED) for runs in cells)
+    return [fairness.POOLED] * pooled + [fairness.MEAN]
 
 
 def telling_keys(settings: Sequence[Mapping[str, Scalar]], always: Collection[str] = ()) -> list[str]:
@@ -91,6 +120,11 @@ def typed(value: Scalar) -> str:
     if value is None or isinstance(value, bool):
         return json.dumps(value)
     return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def heading(column: str) -> str:
+    """Such as "pooled accuracy %"."""
+    return f"{column.replace('_', ' ')} %"
 
 
 def spelt(settings: Mapping[str, Scalar], keys: Iterable[str]) -> str:

@@ -44,6 +44,7 @@ class Item:
     # What is reduced or has no result. A figure prints these, since a picture gets copied without its notes.
     warnings: Sequence[str] = ()
     records: Sequence[Row] = ()  # its numbers, not rounded, for CSV
+    caveats: Sequence[str] = ()  # those of its notes that CSV repeats on every line, having no other place
 
     @property
     def kind(self) -> str:
@@ -90,7 +91,7 @@ class Series:
     points: Sequence[Point]
     reduction: str = ""
     level: bool = False  # one point that holds for every x
-    published: float | None = None  # the paper's value of the last point
+    aside: float | None = None  # another value for the last point, drawn in a strip after it
 
 
 @dataclass(frozen=True)
@@ -99,8 +100,9 @@ class Panel:
     x_label: str
     series: Sequence[Series]
     x_kind: Literal["tasks", "setting", "bytes"]
-    metric: str = "accuracy"  # or "forgetting"
+    metric: str = "accuracy"  # or "pooled_accuracy" or "forgetting"
     scale_of: str = ""  # panels with the same text here and the same metric share their y limits
+    aside: str = ""  # what its series have in the strip, in a word: "paper" or "pooled"
 
 
 class Heatmap(NamedTuple):

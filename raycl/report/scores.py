@@ -10,7 +10,7 @@ from typing import cast
 import numpy as np
 
 from raycl.record import Row
-from raycl.report.cells import CellRuns
+from raycl.report.cells import CellRuns, leading_score
 from raycl.report.document import Entry, Panel, Point, Series
 from raycl.report.statistics import band, interval
 
@@ -24,7 +24,9 @@ class Metric:
     digits: int = 1
 
     def by_seed(self, runs: CellRuns) -> dict[int, float]:
-        return {seed: value for seed, row in runs.done.items() if (value := self.of(row)) is not None}
+        """Nothing if any run that is done lacks it, since a table's n counts them all."""
+        values = {seed: value for seed, row in runs.done.items() if (value := self.of(row)) is not None}
+        return values if len(values) == len(runs.done) else {}
 
     def point(self, runs: CellRuns, x: float = 0) -> Point | None:
         values = list(self.by_seed(runs).values())
@@ -39,7 +41,14 @@ class Metric:
 
 
 ACCURACY = Metric("accuracy", "Accuracy %", itemgetter("accuracy"))
+POOLED_ACCURACY = Metric("pooled_accuracy", "Pooled accuracy %", lambda row: row.get("pooled_accuracy"))
 FORGETTING = Metric("forgetting", "Forgetting", itemgetter("forgetting"), scale=1, digits=3)
+METRICS = {metric.name: metric for metric in (ACCURACY, POOLED_ACCURACY, FORGETTING)}
+
+
+def leading(cells: Sequence[CellRuns]) -> Metric:
+    """The accuracy by which some cells are compared or drawn together."""
+    return METRICS[leading_score(cells)]
 
 
 def final_accuracy(task: int, name: str, title: str) -> Metric:
@@ -70,9 +79,9 @@ def mean_matrix(runs: CellRuns) -> np.ndarray:
     return mean
 
 
-def over_tasks(label: str, runs: CellRuns, published: float | None = None) -> Series:
+def over_tasks(label: str, runs: CellRuns, aside: float | None = None) -> Series:
     """The mean accuracy on the tasks so far, after each task."""
-    series = functools.partial(Series, label, reduction=runs.reduction, published=published)
+    series = functools.partial(Series, runs.marked(label), reduction=runs.reduction, aside=aside)
     matrices = [row["accuracy_matrix"] for row in runs.done.values()]
     if not matrices:
         return series([])
@@ -90,7 +99,7 @@ def against(
     """A line with a point a cell."""
     points = filter(None, (metric.point(runs, x(runs)) for runs in cells if runs.done))
     reductions = dict.fromkeys(runs.reduction for runs in cells if runs.reduction)
-    return Series(label, sorted(points, key=itemgetter(0)), "; ".join(reductions))
+    return Series(cells[0].marked(label), sorted(points, key=itemgetter(0)), "; ".join(reductions))
 
 
 def panel_records(panels: Sequence[Panel]) -> list[Row]:
@@ -105,6 +114,7 @@ def panel_records(panels: Sequence[Panel]) -> list[Row]:
             "ci95": point.half_width,
             "n": point.n,
             "reduced": series.reduction,
+            **({panel.aside: series.aside if point is series.points[-1] else None} if panel.aside else {}),
         }
         for panel in panels
         for series in panel.series

@@ -1,20 +1,23 @@
 """What the command line prints."""
 
 import json
-from collections.abc import Collection, Sequence
-from operator import itemgetter
+from collections.abc import Sequence
 
 import pyarrow as pa
 
-from raycl.grouping import groups
-from raycl.report.cells import GAPS, CellRuns, mean_and_spread, telling_keys, typed, varying
+from raycl.methods import method
+from raycl.record import Row
+from raycl.report import footnotes
+from raycl.report.cells import GAPS, CellRuns, heading, mean_and_spread, score_columns, telling_keys
+from raycl.report.defaults import shown_settings
+from raycl.report.fairness import MEAN, POOLED, TOLD
 from raycl.report.formatting import duration, plural, table
 from raycl.report.results import OUTCOMES
+from raycl.streams import stream
 from raycl.sweep import Plan
 from raycl.sweep.cost import cost, total_seconds
 
 STATUSES = ("done", *GAPS)
-TRAINING_KEYS = ("lr", "epochs", "optimizer", "hidden", "replay_batch", "write_after")
 
 
 def tally(cells: Sequence[CellRuns]) -> str:
@@ -29,44 +32,29 @@ def cause(error: str | None) -> str:
 
 def summary(cells: Sequence[CellRuns]) -> str:
     """A line a cell: its mean and standard deviation over seeds."""
-    keys = telling_keys([runs.cell.settings for runs in cells])
+    shown = shown_settings([runs.cell for runs in cells], telling_keys([runs.settings for runs in cells]))
+    labels = [list(map(runs.settings.get, shown.columns)) for runs in cells]
+    return "\n".join([scores_table(cells, shown.columns, labels), *footnotes.of_table(cells, shown)])
+
+
+def scores_table(
+    cells: Sequence[CellRuns], header: Sequence[str], labels: Sequence[Sequence[object]], split: str = ""
+) -> str:
+    """Each cell's scores, after its labels. `split` goes before the accuracies' headings."""
+    scores = score_columns(cells)
     rows = [
         [
-            *map(runs.cell.settings.get, keys),
-            mean_and_spread(runs.values("accuracy"), 100, 1),
+            *label,
+            *(mean_and_spread(runs.values(score), 100, 1) for score in scores),
             mean_and_spread(runs.values("forgetting"), 1, 3),
             runs.count("done"),
             ", ".join(runs.notes),
         ]
-        for runs in cells
+        for label, runs in zip(labels, cells, strict=True)
     ]
-    header = [*keys, "accuracy %", "forgetting", "seeds", "note"]
+    header = [*header, *(f"{split} {heading(s)}".strip() for s in scores), "forgetting", "seeds", "note"]
     columns = len(header) - (not any(runs.notes for runs in cells))
-    lines = table(header[:columns], (row[:columns] for row in rows))
-    return "\n".join([lines, *unequal_training(cells, keys), *caveats(cells)])
-
-
-def unequal_training(cells: Sequence[CellRuns], shown: Collection[str]) -> list[str]:
-    """Settings that no column shows and in which methods differ. A gap between them may be due to these."""
-    lines = []
-    streams = groups((runs.settings for runs in cells), lambda settings: settings["stream"])
-    for stream in streams:
-        for key in (key for key in varying(stream) if key in TRAINING_KEYS and key not in shown):
-            values = "; ".join(
-                f"{typed(alike[0][key])} for {', '.join(dict.fromkeys(str(s['method']) for s in alike))}"
-                for alike in groups((s for s in stream if key in s), itemgetter(key))
-            )
-            where = f" on {stream[0]['stream']}" * (len(streams) > 1)
-            lines.append(f"Methods differ in {key}{where}: {values}.")
-    return lines
-
-
-def caveats(cells: Sequence[CellRuns]) -> list[str]:
-    lines = []
-    if departures := sorted({key for runs in cells for key in runs.cell.departures}):
-        lines.append(f"Reduced runs depart from their paper in: {', '.join(departures)}.")
-    parts = (part for runs in cells for part in runs.cell.source.parts)
-    return lines + list(dict.fromkeys(caveat for part in parts for caveat in part.caveats))
+    return table(header[:columns], (row[:columns] for row in rows))
 
 
 def status(name: str, plan: Plan, cells: Sequence[CellRuns]) -> str:
@@ -90,7 +78,7 @@ def status(name: str, plan: Plan, cells: Sequence[CellRuns]) -> str:
     if plan.to_run:
         seconds = total_seconds([*plan.to_run, *plan.waiting])
         lines.append(f"Estimated cost of what is left: {duration(seconds)} on one CPU core.")
-    return "\n".join([*lines, *caveats(cells), *failures(plan)])
+    return "\n".join([*lines, *footnotes.caveats(cells), *failures(plan)])
 
 
 def failures(plan: Plan) -> list[str]:
@@ -110,22 +98,41 @@ def runs_table(results: pa.Table) -> str:
     names = [name for name in results.column_names if name not in OUTCOMES]
     distinct = set(zip(*(results[name].to_pylist() for name in names), strict=True))
     keys = telling_keys([dict(zip(names, values, strict=True)) for values in distinct])
-    shown = {*keys, "run_id", "seed", "status", "accuracy", "forgetting", "seconds", "reduced", "outdated"}
+    shown = {*keys, "stream", "run_id", "seed", "status", MEAN, POOLED, "forgetting", "seconds"}
+    shown |= {"reduced", "outdated"}
     rows = results.select([name for name in results.column_names if name in shown]).to_pylist()
+    scores = [POOLED] * any(map(_pooling_matters, rows)) + [MEAN]
     lines = [
         [
             row["run_id"],
             *map(row.get, keys),
             row["seed"],
             row["status"],
-            None if row["accuracy"] is None else f"{100 * row['accuracy']:.1f}",
+            *(_percent(row[score]) for score in scores),
             None if row["forgetting"] is None else f"{row['forgetting']:.3f}",
             None if row["seconds"] is None else duration(row["seconds"]),
-            ", ".join(label for label in ("reduced", "outdated") if row[label]),
+            ", ".join([*(label for label in ("reduced", "outdated") if row[label]), *[TOLD] * _is_told(row)]),
         ]
         for row in rows
     ]
-    return table(["run_id", *keys, "seed", "status", "accuracy %", "forgetting", "time", "note"], lines)
+    header = ["run_id", *keys, "seed", "status", *map(heading, scores), "forgetting", "time", "note"]
+    return table(header, lines)
+
+
+def _percent(value: float | None) -> str | None:
+    return None if value is None else f"{100 * value:.1f}"
+
+
+def _pooling_matters(row: Row) -> bool:
+    """A stored row does not have its tasks' sizes, but its two accuracies differ only if those do."""
+    of_a_paper = row["stream"] in stream and stream[row["stream"]].paper_varies is not None
+    return not of_a_paper and _percent(row[POOLED]) not in (None, _percent(row[MEAN]))
+
+
+def _is_told(row: Row) -> bool:
+    """Unlike the other methods of its stream. Of a plug-in that is not loaded, nothing is known."""
+    heads = row["stream"] in stream and stream[row["stream"]].heads
+    return row["method"] in method and method[row["method"]].keeps_past and not heads
 
 
 def as_json(results: pa.Table) -> str:

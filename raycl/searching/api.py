@@ -9,30 +9,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from raycl.component import Scalar
 from raycl.errors import InputError
 from raycl.files import DEFAULT_STORE, atomic, stem
 from raycl.report import text
 from raycl.report.results import of_plan
-from raycl.report.statistics import Paired
-from raycl.searching import summary as report
-from raycl.searching import winners
+from raycl.searching import summary, winner_sweep
 from raycl.searching.definition import Search, checked_samples, load_searches
-from raycl.searching.halving import Halving
+from raycl.searching.outcome import Outcome
 from raycl.searching.runner import Searcher
 from raycl.store import Store
 from raycl.sweep import Selection
 from raycl.sweep.document import SweepLike
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """The end of one cell's search. If every candidate diverged or failed, it has no winner."""
-
-    settings: Mapping[str, Scalar]  # the cell, as the sweep gives it
-    candidates: list[dict[str, Scalar]]  # the searched settings of each, in the order tried
-    winner: dict[str, Scalar] | None
-    gain: Paired | None  # the winner's test accuracy less the defaults', as a fraction
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,34 +66,26 @@ def completed(
     out: str | os.PathLike[str],
     progress: bool,
 ) -> SearchResult:
+    """`search`, for searches that are already loaded."""
     samples = checked_samples(samples)
     folder = _writable(Path(out).expanduser().resolve())
     with Searcher(Store(store), address, device, progress) as searcher:
         halvings, plan = searcher.search(searches, samples)
 
-    from raycl.searching import plot as space  # matplotlib is slow to import
+    from raycl.searching import plot  # matplotlib is slow to import
 
     name = stem(searches[0].sweep.name)
     sweep_file = None
     if any(halving.winner for halving in halvings):
-        content = winners.sweep_text(halvings, folder).encode()
-        sweep_file = _write(folder / f"{name}-best.yaml", content, winners.is_unedited)
+        content = winner_sweep.as_yaml(halvings, folder).encode()
+        sweep_file = _write(folder / f"{name}-best.yaml", content, winner_sweep.is_unedited)
     return SearchResult(
-        outcomes=list(map(_outcome, halvings)),
+        outcomes=list(map(Outcome.of, halvings)),
         runs=of_plan(plan, searcher.store.table()),
         failures=[line.replace("`raycl run`", "`raycl search`") for line in text.failures(plan)],
         sweep_file=sweep_file,
-        plot=_write(folder / f"{name}-space.png", space.plot(halvings), space.is_plot),
-        summary=report.summary(halvings),
-    )
-
-
-def _outcome(halving: Halving) -> Outcome:
-    return Outcome(
-        settings=halving.search.entry.cell.settings,
-        candidates=[report.values(halving, standing.candidate.cell) for standing in halving.standings],
-        winner=report.values(halving, halving.best) if halving.winner else None,
-        gain=report.gain(halving) if halving.winner else None,
+        plot=_write(folder / f"{name}-space.png", plot.draw_space(halvings), plot.is_plot),
+        summary=summary.as_text(halvings),
     )
 
 

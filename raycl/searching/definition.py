@@ -10,6 +10,7 @@ from raycl.component import Scalar
 from raycl.errors import InputError
 from raycl.grouping import groups
 from raycl.hashing import digest
+from raycl.report.fairness import is_told_the_task
 from raycl.searching.space import Choice, Point, Range, Space, parse_space, whole
 from raycl.spec import Cell, RunSpec
 from raycl.sweep import document
@@ -142,7 +143,14 @@ def _narrowed(search: Search) -> Search:
         raise InputError(f"{space[key].origin}: {key}: {cause}")
     used = set()
     for point in _edges(space):
-        settings = search.candidate(point).cell.settings
+        cell = search.candidate(point).cell
+        if is_told_the_task(cell) != is_told_the_task(entry.cell):
+            told, other = (cell, entry.cell) if is_told_the_task(cell) else (entry.cell, cell)
+            raise InputError(
+                f"{space['method'].origin}: method: {told.method.name} is told the task and "
+                f"{other.method.name} is not, so their scores could not be compared. List them under runs"
+            )
+        settings = cell.settings
         for key in space.keys() & settings.keys():
             used.add(key)
             _check_kind(key, space[key], settings[key])

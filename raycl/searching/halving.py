@@ -12,6 +12,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from raycl.record import Row
+from raycl.report.fairness import leading_score
 from raycl.searching.definition import Candidate, Search
 from raycl.spec import Cell, RunSpec
 
@@ -34,10 +35,10 @@ class Standing:
         """Either "diverged" or "failed", if any of its runs did."""
         return next((row["status"] for row in self.rows if row["status"] != "done"), None)
 
-    def score(self, seeds: int | None = None) -> float:
-        """The mean validation accuracy over its first seeds."""
+    def score(self, column: str, seeds: int | None = None) -> float:
+        """The mean of a validation accuracy over its first seeds."""
         rows = self.rows[:seeds]
-        return fmean(row["accuracy"] for row in rows) if all(r["status"] == "done" for r in rows) else LOST
+        return fmean(row[column] for row in rows) if all(r["status"] == "done" for r in rows) else LOST
 
 
 @dataclass
@@ -64,10 +65,18 @@ class Halving:
         return self.search.on_test(self.winner.candidate.point)
 
     @property
+    def ranked_by(self) -> str:
+        """The column that scores all candidates. The test set has no say in it."""
+        rows = (row for standing in self.standings for row in standing.rows)
+        return leading_score([self.search.candidate({}).cell], rows)
+
+    @property
     def ranking(self) -> list[Standing]:
         """The winner first, then by rung and score. Of equals the earlier leads, so the defaults win ties."""
+        column = self.ranked_by
         return sorted(
-            self.standings, key=lambda s: (s is not self.winner, bool(s.trouble), -len(s.rows), -s.score())
+            self.standings,
+            key=lambda s: (s is not self.winner, bool(s.trouble), -len(s.rows), -s.score(column)),
         )
 
     def _explore(self) -> Iterator[Step]:
@@ -77,7 +86,8 @@ class Halving:
             if len(self.tried) < end:
                 from raycl.searching.proposals import propose  # Optuna is slow to import
 
-                scores = [standing.score() for standing in self.standings]
+                column = self.ranked_by
+                scores = [standing.score(column) for standing in self.standings]
                 self.tried += propose(self.search, self.tried, scores, end - len(self.tried))
             batch = [Standing(candidate) for candidate in self.tried[start:end]]
             self.standings += batch
@@ -94,7 +104,8 @@ class Halving:
                 alive = alive[: max(2, math.ceil(KEEP * len(alive)))]
                 yield from self._score(f"the best {len(alive)} on {len(seeds)} seeds", alive, seeds)
             alive = [s for s in self.standings if s in alive and not s.trouble]
-            alive.sort(key=lambda standing: -standing.score(len(seeds)))
+            column = self.ranked_by
+            alive.sort(key=lambda standing: -standing.score(column, len(seeds)))
         self.winner = next(iter(alive), None)
 
     def _score(self, title: str, standings: list[Standing], seeds: Sequence[int]) -> Iterator[Step]:

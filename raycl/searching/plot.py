@@ -12,14 +12,14 @@ from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
 
-from raycl.report.style import COLOURS, figure, literal, rendered
+from raycl.report.cells import heading
+from raycl.report.formats.style import COLOURS, figure, literal, rendered
 from raycl.searching.definition import Candidate
 from raycl.searching.halving import Halving, Standing
 from raycl.searching.space import Choice, Range
 from raycl.searching.summary import titles
 
 COLUMNS = 3
-ACCURACY = "validation accuracy %, first seed"
 _MARK = "Software", "raycl search"
 _OUTLINES = {
     "finalists": {"marker": "o", "s": 60, "edgecolors": "black", "linewidths": 0.6},
@@ -28,7 +28,7 @@ _OUTLINES = {
 }
 
 
-def plot(halvings: Sequence[Halving]) -> bytes:
+def draw_space(halvings: Sequence[Halving]) -> bytes:
     """A PNG with a band for each search."""
     counts = [len(halving.search.space) + (len(halving.search.space) > 1) for halving in halvings]
     columns = min(COLUMNS, max(counts))
@@ -51,8 +51,8 @@ def is_plot(content: bytes) -> bool:
 
 
 def _draw(band: SubFigure, panels: list[Axes], halving: Halving) -> None:
-    keys = list(halving.search.space)
-    scored = [standing for standing in halving.standings if standing.score(1) >= 0]
+    keys, column = list(halving.search.space), halving.ranked_by
+    scored = [standing for standing in halving.standings if standing.score(column, 1) >= 0]
     lost = [standing for standing in halving.standings if standing.trouble]
     defaults, rungs = halving.search.candidate({}).cell.id, halving.search.rungs
     outlined = {
@@ -64,7 +64,7 @@ def _draw(band: SubFigure, panels: list[Axes], halving: Halving) -> None:
     def along(key: str | None, standings: list[Standing]) -> list[float]:
         """Places along a setting, or along accuracy, where a candidate with no score sits at 0."""
         if key is None:
-            return [100 * max(0, standing.score(1)) for standing in standings]
+            return [100 * max(0, standing.score(column, 1)) for standing in standings]
         return [_place(halving.search.space[key], key, standing.candidate) for standing in standings]
 
     pairs: list[tuple[str, str | None]] = [(keys[0], keys[1])] if len(keys) > 1 else []
@@ -74,9 +74,9 @@ def _draw(band: SubFigure, panels: list[Axes], halving: Halving) -> None:
         if y:
             _scale(axes, axes.yaxis, halving, y)
             dots = axes.scatter(along(x, scored), along(y, scored), 22, along(None, scored))
-            band.colorbar(dots, ax=axes, label="accuracy %")
+            band.colorbar(dots, ax=axes, label=heading(column))
         else:
-            axes.set_ylabel(ACCURACY)
+            axes.set_ylabel(f"validation {heading(column)}, first seed")
             axes.scatter(along(x, scored), along(y, scored), 12, label="candidates")
         if lost:
             axes.scatter(along(x, lost), along(y, lost), 20, "black", marker="x", label="diverged or failed")

@@ -1,21 +1,17 @@
 """Running searches side by side, with their history in the store."""
 
 import itertools
-import json
-import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from raycl.orchestration import data
 from raycl.orchestration.runner import Runner
 from raycl.record import Row
 from raycl.searching.definition import Search
 from raycl.searching.halving import Halving
+from raycl.searching.history import History
 from raycl.spec import RunSpec
-from raycl.store import Store, StoreError
+from raycl.store import StoreError
 from raycl.sweep import Plan
-
-_log = logging.getLogger("raycl")
 
 
 class Searcher(Runner):
@@ -52,46 +48,5 @@ class Searcher(Runner):
             self.store.prepare()
 
     def _rows(self) -> dict[str, Row]:
-        table = self.store.table().select(["run_id", "status", "accuracy", "forgetting", "error"])
-        return {row["run_id"]: row for row in table.to_pylist()}
-
-
-@dataclass
-class History:
-    """A search's budget and candidates. It is written before they run, and their scores are stored runs."""
-
-    store: Store
-    halving: Halving
-    written: bytes | None
-
-    @staticmethod
-    def path(search: Search) -> str:
-        return f"searches/{search.id}.json"
-
-    @classmethod
-    def read(cls, store: Store, search: Search, samples: int | None, rows: dict[str, Row]) -> "History":
-        """The budget is the last one asked for, by `--samples` or by an edit of the sweep's own."""
-        budget, tried = search.samples, []
-        if (written := store.read_file(cls.path(search))) is not None:
-            try:
-                kept = json.loads(written)
-                tried = [search.candidate(point) for point in kept["candidates"]]
-                budget = int(kept["samples"]) if kept["sweep_samples"] == search.samples else budget
-            except (ValueError, KeyError, TypeError, AttributeError):
-                _log.warning("%s/%s is damaged, and is rebuilt from the runs.", store.name, cls.path(search))
-        budget = samples or budget
-        if budget < len(tried):
-            _log.warning("This search already has %d candidates, and keeps them all.", len(tried))
-        return cls(store, Halving(search, max(budget, len(tried)), tried, rows), written)
-
-    def write(self) -> None:
-        search = self.halving.search
-        kept = {
-            "settings": search.entry.cell.settings,
-            "samples": self.halving.samples,
-            "sweep_samples": search.samples,
-            "candidates": [candidate.point for candidate in self.halving.tried],
-        }
-        if (content := json.dumps(kept, indent=1).encode()) != self.written:
-            self.store.write_file(self.path(search), content)
-            self.written = content
+        columns = ["run_id", "status", "accuracy", "pooled_accuracy", "forgetting", "error"]
+        return {row["run_id"]: row for row in self.store.table().select(columns).to_pylist()}

@@ -1,7 +1,9 @@
 """The `space` of a `search:` block: the values that each searched setting may take."""
 
+import contextlib
 import math
 from dataclasses import dataclass, field
+from typing import Literal
 
 import yaml
 
@@ -12,8 +14,10 @@ from raycl.sweep.settings import known_keys
 KINDS = ("uniform", "loguniform", "int", "logint", "choice")
 MAX_CHOICES = 50
 MAX_WHOLE = 10**15  # Optuna's samplers work in float64
+RIM = 0.05  # a value within this share of a range's end lies on its edge, since a draw seldom hits the end
 
 Point = dict[str, Scalar]
+Edge = Literal["lower", "upper"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +51,12 @@ class Range:
             return [value]
         return [] if (value - self.low) % self.step else [int(value)]
 
+    def edge(self, value: Scalar) -> Edge | None:
+        scale = math.log if self.log else float
+        low, here, high = (scale(float(str(number))) for number in (self.low, value, self.high))
+        place = (here - low) / (high - low)
+        return "lower" if place <= RIM else "upper" if place >= 1 - RIM else None
+
 
 @dataclass(frozen=True, kw_only=True)
 class Choice:
@@ -54,6 +64,16 @@ class Choice:
 
     probes: list[Scalar]
     origin: str = field(repr=False)
+
+    def edge(self, value: Scalar) -> Edge | None:
+        """Numbers do have an order, so the least and the greatest of several are edges."""
+        numbers = set()
+        for probe in self.probes:
+            with contextlib.suppress(ValueError):
+                numbers.add(float(str(probe)))
+        if type(value) not in (int, float) or len(numbers) < 2:
+            return None
+        return "lower" if value == min(numbers) else "upper" if value == max(numbers) else None
 
 
 Space = dict[str, Range | Choice]

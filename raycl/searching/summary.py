@@ -1,55 +1,45 @@
-"""What a search found, as numbers and as text."""
+"""What a search found, as the text that the command prints."""
 
 from collections.abc import Sequence
 
-from raycl.component import Scalar
-from raycl.report import formatting, text
-from raycl.report.cells import CellRuns, mean_and_spread, telling_keys
-from raycl.report.statistics import LEVEL, Paired, paired
+from raycl.report import fairness, footnotes, formatting, text
+from raycl.report.cells import CellRuns, heading, mean_and_spread, telling_keys
+from raycl.report.defaults import shown_settings
+from raycl.report.statistics import LEVEL
 from raycl.searching.halving import Halving
-from raycl.spec import Cell, RunSpec
+from raycl.searching.outcome import Outcome, can_widen, tested
 
 SHOWN = 10  # the leading candidates in the table
 
 
-def values(halving: Halving, cell: Cell) -> dict[str, Scalar]:
-    """The searched settings that a cell uses."""
-    return {key: cell.settings[key] for key in halving.search.space if key in cell.settings}
-
-
-def tested(halving: Halving) -> list[CellRuns]:
-    """The winner and the defaults, on the test set."""
+def titles(halvings: Sequence[Halving]) -> list[str]:
+    """The settings that tell the searches apart."""
+    cells = [CellRuns(halving.search.entry.cell) for halving in halvings]
+    keys = telling_keys([runs.settings for runs in cells])
     return [
-        CellRuns(cell, {seed: halving.rows[RunSpec(cell, seed).id] for seed in halving.search.fresh_seeds})
-        for cell in (halving.best, halving.search.entry.cell)
+        runs.marked(", ".join(f"{key} {runs.settings[key]}" for key in keys if key in runs.settings))
+        for runs in cells
     ]
 
 
-def gain(halving: Halving) -> Paired | None:
-    """The winner's test accuracy less the defaults', over the fresh seeds on which both are done."""
-    winner, defaults = (
-        {seed: row["accuracy"] for seed, row in runs.rows.items() if row["status"] == "done"}
-        for runs in tested(halving)
-    )
-    return paired(winner, defaults)
-
-
-def titles(halvings: Sequence[Halving]) -> list[str]:
-    """The settings that tell the searches apart."""
-    cells = [halving.search.entry.cell.settings for halving in halvings]
-    keys = telling_keys(cells)
-    return [", ".join(f"{key} {cell[key]}" for key in keys if key in cell) for cell in cells]
-
-
-def summary(halvings: Sequence[Halving]) -> str:
+def as_text(halvings: Sequence[Halving]) -> str:
     sections = []
     for title, halving in zip(titles(halvings), halvings, strict=True):
         sections += [f"{title}: {_counts(halving)}", _ranking(halving)]
         sections += (
             _verdict(halving) if halving.winner else ["No winner: every candidate diverged or failed."]
         )
-    caveats = text.caveats([runs for halving in halvings if halving.winner for runs in tested(halving)])
-    return "\n\n".join([*sections, *(["\n".join(caveats)] if caveats else [])])
+    defaults = [CellRuns(halving.search.entry.cell) for halving in halvings]
+    cells = [*defaults, *(runs for halving in halvings if halving.winner for runs in tested(halving))]
+    notes = [*_scoring(halvings, cells), *footnotes.told_the_task(cells), *footnotes.caveats(cells)]
+    return "\n\n".join([*sections, *["\n".join(notes)] * bool(notes)])
+
+
+def _scoring(halvings: Sequence[Halving], cells: Sequence[CellRuns]) -> list[str]:
+    """The notes on unequal tasks, which hold for the rankings as for the tests."""
+    unequal = [h for h in halvings if fairness.has_unequal_tasks(h.search.candidate({}).cell)]
+    notes = [footnotes.POOLING if h.ranked_by == fairness.POOLED else footnotes.NO_POOLING for h in unequal]
+    return list(dict.fromkeys([*notes, *footnotes.unequal_tasks(cells)]))
 
 
 def _counts(halving: Halving) -> str:
@@ -63,40 +53,51 @@ def _counts(halving: Halving) -> str:
 
 def _ranking(halving: Halving) -> str:
     keys, defaults = halving.search.space, halving.search.candidate({}).cell.id
-    rows = []
+    rows, column = [], halving.ranked_by
     for standing in halving.ranking[:SHOWN]:
         cell = standing.candidate.cell
-        accuracies = [] if standing.trouble else [row["accuracy"] for row in standing.rows]
+        accuracies = [] if standing.trouble else [row[column] for row in standing.rows]
         notes = ["winner"] * (standing is halving.winner) + ["defaults"] * (cell.id == defaults)
         note = ", ".join(filter(None, [*notes, standing.trouble]))
         accuracy = mean_and_spread(accuracies, 100, 1)
         rows.append([*map(cell.settings.get, keys), accuracy, len(standing.rows), note])
-    return formatting.table([*keys, "validation accuracy %", "seeds", "note"], rows)
+    return formatting.table([*keys, f"validation {heading(column)}", "seeds", "note"], rows)
 
 
 def _verdict(halving: Halving) -> list[str]:
-    keys = halving.search.space
-    rows = [
-        [
-            name,
-            *map(runs.cell.settings.get, keys),
-            mean_and_spread(runs.values("accuracy"), 100, 1),
-            mean_and_spread(runs.values("forgetting"), 1, 3),
-            runs.count("done"),
-            ", ".join(runs.notes),
-        ]
-        for name, runs in zip(("winner", "defaults"), tested(halving), strict=True)
+    both, outcome = tested(halving), Outcome.of(halving)
+    shown = shown_settings(
+        [runs.cell for runs in both], list(halving.search.space), halving.search.entry.given
+    )
+    labels = [
+        [name, *map(runs.settings.get, shown.columns)]
+        for name, runs in zip(("winner", "defaults"), both, strict=True)
     ]
-    header = ["on fresh seeds", *keys, "test accuracy %", "forgetting", "seeds", "note"]
-    return [formatting.table(header, rows), _difference(halving)]
+    table = text.scores_table(both, ["on fresh seeds", *shown.columns], labels, split="test")
+    return [
+        "\n".join([table, *footnotes.in_every_row(shown)]),
+        "\n".join([_difference(halving, outcome), *_edges(halving, outcome)]),
+    ]
 
 
-def _difference(halving: Halving) -> str:
+def _edges(halving: Halving, outcome: Outcome) -> list[str]:
+    lines = []
+    for key, edge in outcome.edges.items():
+        line = f"The winner lies on the {edge} edge of the space in {key}"
+        if can_widen(halving, key, edge):
+            lines.append(f"{line}, so a wider space may hold a better value.")
+        else:
+            lines.append(f"{line}, but the setting itself goes no further.")
+    return lines
+
+
+def _difference(halving: Halving, outcome: Outcome) -> str:
     if halving.best.id == halving.search.entry.cell.id:
         return "The defaults won: no candidate beat them on the validation split."
-    if not (found := gain(halving)):
+    if not (found := outcome.gain):
         return "Winner minus defaults: unknown, since there is no fresh seed on which both are done."
-    line = f"Winner minus defaults: {100 * found.mean:+.1f} points of test accuracy"
+    score = str(outcome.tested_by).replace("_", " ")
+    line = f"Winner minus defaults: {100 * found.mean:+.1f} points of test {score}"
     if found.half_width is None:
         return f"{line}, on one seed, which gives no interval."
     low, high = (100 * (found.mean + sign * found.half_width) for sign in (-1, 1))

@@ -10,6 +10,7 @@ from raycl.record import record
 from raycl.spec import RunSpec
 from raycl.store import Store
 from raycl.store.schema import SCHEMA
+from raycl.streams.base import task_sizes
 from raycl.sweep import Selection, load
 
 
@@ -29,6 +30,8 @@ def made_up(spec, status="done", level=None):
         spec,
         status,
         accuracy=metrics.accuracy(matrix),
+        # As if each class had as many test rows as any other.
+        pooled_accuracy=metrics.pooled_accuracy(matrix, task_sizes(spec.cell.stream, spec.cell.source)),
         forgetting=metrics.forgetting(matrix),
         accuracy_matrix=matrix,
         steps=settings["tasks"] * settings.get("epochs", 1),
@@ -37,6 +40,11 @@ def made_up(spec, status="done", level=None):
         state_bytes=100,
         model_bytes=5000,
     )
+
+
+@pytest.fixture(scope="session")
+def row_of():
+    return made_up
 
 
 @pytest.fixture(scope="session")

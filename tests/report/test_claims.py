@@ -7,7 +7,8 @@ from scipy import stats
 
 from raycl.analysis import combined_replay, prioritized_replay
 from raycl.analysis.claims import FAILS, HOLDS, NOT_RUN, UNSURE
-from raycl.report import latex, markdown, results
+from raycl.report import results
+from raycl.report.formats import latex, markdown
 from raycl.spec import RunSpec
 from raycl.sweep import Selection, load
 
@@ -123,3 +124,49 @@ def test_a_size_that_is_partly_run_leaves_the_verdicts_standing(items, rows_of):
 def test_a_count_with_no_far_cell_reaches_latex(items, rows_of):
     rows = rows_of("per-table3", level=0.71, where={"method": "er"})
     assert "6 of 6 within 3 points" in latex.item(items(prioritized_replay, rows)["gaps"])
+
+
+def overview(items):
+    return {(r["item"], r["subject"]): (r["run"], r["seeds"], r["near"]) for r in items["overview"].records}
+
+
+def test_one_full_seed_takes_the_place_of_three_reduced_ones(items, rows_of):
+    where = {"stream": "cifar10-features"}
+    reduced = rows_of("cr-table2", level=0.2, where=where, set={"resize": 64, "train_rows": 100})
+    assert overview(items(combined_replay, reduced))["Table 2", "CIFAR-10"][:2] == ("reduced", "3")
+
+    full = [row | {"forgetting": 0.5} for row in rows_of("cr-table2", level=0.6, where=where, seeds=1)]
+    found = items(combined_replay, reduced + full)
+    column = [r for r in found["table2"].records if r["n"] and r["metric"] == "accuracy"]
+    assert [(r["mean"], r["n"], r["reduced"]) for r in column] == [(pytest.approx(0.6), 1, "")] * 5
+    assert "reduced" not in markdown.item(found["table2"]).lower()
+    assert verdicts(found, "CIFAR-10")["CR forgets least with tiny buffers"] == UNSURE
+    near = "2 of 5 within 0.03 in forgetting; mean gap −0.039, widest −0.366; 1 against a poor target"
+    assert overview(found)["Table 2", "CIFAR-10"] == ("in full", "1 of 3", near)
+    mixed = items(combined_replay, reduced + full[:1])
+    assert overview(mixed)["Table 2", "CIFAR-10"][0] == "1 of 5 cells in full, 4 of 5 cells reduced"
+
+
+@pytest.mark.parametrize(("gain", "verdict"), [(0.0, HOLDS), (0.05, FAILS)])
+def test_a_reduced_part_of_figure_6_is_drawn_and_judged(items, rows_of, gain, verdict):
+    where = {"method": ["combined-replay", "ahb"], "reinjections": [0, 1, 3, 4, 8]}
+    rows = rows_of("cr-fig6", where=where, set={"epochs": 1})
+    found = items(combined_replay, scored(rows, lambda s: 0.4 + gain * (s["reinjections"] == 8)))
+    figure = found["figure6"]
+    lines = {s.label: [(p.x, p.n) for p in s.points] for s in figure.panels[0].series if s.points}
+    assert lines == {name: [(times, 3) for times in where["reinjections"]] for name in ("CR", "AHB")}
+    assert figure.title.endswith("(reduced)") and figure.warnings[0].startswith("Reduced (epochs=1)")
+    assert f"**{verdict} (reduced)**" in markdown.item(found["verdicts"])
+    assert overview(found)["Figure 6", "CIFAR-10, reinjections"] == (
+        "10 of 45 cells reduced",
+        "3",
+        f"“{ENOUGH}”: {verdict} (reduced)",
+    )
+
+
+def test_the_papers_tables_mark_who_is_told_the_task(items, rows_of):
+    found = items(prioritized_replay, rows_of("per-table3", seeds=1) + rows_of("per-table4", seeds=1), 1)
+    [mark] = (note.mark for note in found["table3"].notes if note.text.startswith("Told the task"))
+    marked = [line for line in markdown.item(found["table3"]).splitlines() if f"<sup>{mark}</sup> |" in line]
+    assert [line.split()[1] for line in marked] == ["PNN", "SINGLE-TASK"]
+    assert not any("Told" in note.text for note in found["table4"].notes)

@@ -3,11 +3,15 @@
 import csv
 import importlib
 import io
+import re
 
 import pytest
 from helpers import ROOT
 
 import raycl
+from raycl.searching.definition import load_searches
+from raycl.searching.history import History
+from raycl.store import Store
 
 
 @pytest.fixture(scope="module")
@@ -27,8 +31,10 @@ def values(content):
     return [value(text) for row in csv.reader(io.StringIO(content.decode())) for text in row]
 
 
-def test_the_committed_tables_are_what_the_store_gives(script):
+def test_the_committed_tables_are_what_the_store_gives(script, monkeypatch):
     """Pictures differ between versions of Matplotlib, so the numbers that they draw are compared."""
+    monkeypatch.setattr("raycl.report.formats.charts.pictures", lambda figure: {"png": b"", "pdf": b""})
+    monkeypatch.setattr("raycl.searching.plot.draw_space", lambda halvings: b"")
     files, page = script.regenerated()
     committed = {f.relative_to(script.RESULTS).as_posix(): f.read_bytes() for f in script.RESULTS.glob("*/*")}
     assert page == script.PAGE.read_text("utf-8")
@@ -45,3 +51,23 @@ def test_every_permuted_mnist_cell_has_five_full_seeds_of_the_present_code(scrip
     assert rows["status"].to_pylist() == ["done"] * 61 * 5
     assert not any(rows["reduced"].to_pylist())
     assert not any(raycl.results(store=script.STORE)["outdated"].to_pylist())
+
+
+def test_the_pages_links_lead_to_files(script):
+    links = re.findall(r"\]\((\.\./[^)#]+)", script.PAGE.read_text("utf-8"))
+    assert len(links) > 5 and all((script.PAGE.parent / link).exists() for link in links)
+
+
+def test_a_search_is_shown_once_it_is_finished(script, row_of):
+    [shown] = (shown for shown in script.SEARCHES if shown.selection.set)
+    command = "raycl search cr-search --set stream=cifar10-features --set epochs=1"
+    (store := Store("store")).prepare()
+    [search] = load_searches(shown.sweep, shown.selection)
+    history = History.read(store, search, 3, rows := {})
+    for step in history.halving.steps():
+        history.write()
+        assert f"Not run: `{command}`" in script.search_block(shown, script.finished(store, shown))
+        rows |= (new := {run.id: row_of(run) for run in step.runs if run.id not in rows})
+        store.add(list(new.values()))
+    block = script.search_block(shown, script.finished(store, shown))
+    assert "(reduced)" in block and f"`{command} --samples 3`" in block and "3 candidates" in block

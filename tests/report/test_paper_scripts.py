@@ -13,7 +13,7 @@ import pytest
 from helpers import ROOT
 
 from raycl.analysis import combined_replay, prioritized_replay
-from raycl.report import markdown
+from raycl.report.formats import markdown
 from raycl.sweep import load
 
 ER_RING = {"method": "er", "writer": "ring"}
@@ -178,6 +178,7 @@ def test_other_experiments_stand_in_for_nothing(build, rows_of):
     assert build(prioritized_replay, others)["table3"].warnings == ["Missing: every cell."]
 
 
+@pytest.mark.slow
 def test_the_command_needs_no_data_torch_or_ray(tmp_path, rows_of, store_of, typeset):
     rows = rows_of("per-table3", seeds=2) + rows_of("per-table4", seeds=1, set={"tasks": 2})
     rows += rows_of("per-table5", seeds=2, set={"dataset": "tiny+tiny"})
@@ -187,7 +188,9 @@ def test_the_command_needs_no_data_torch_or_ray(tmp_path, rows_of, store_of, typ
     assert not re.search(r"\| +(torch|ray)$", done.stderr, re.MULTILINE)
     assert "Reduced (dataset=tiny+tiny): every cell." in done.stdout
     text = typeset(tmp_path / "raycl-report" / "prioritized-replay" / "report.tex")
-    assert sorted(re.findall(r"(?:Table|Figure) (\d):", text)) == list("123456789")  # 9 has the verdicts
+    assert sorted(re.findall(r"(?:Table|Figure) (\d):", text)) == list(
+        "1123456789"
+    )  # with overview and verdicts
 
 
 def test_the_file_runs_as_a_script():
@@ -200,7 +203,7 @@ def test_the_command_in_a_wheels_layout(tmp_path, rows_of, store_of, typeset):
     package = tmp_path / "site" / "raycl"
     shutil.copytree(ROOT / "raycl", package)
     wheel = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["hatch"]["build"]["targets"]["wheel"]
-    (package / "analysis").mkdir()
+    (package / "analysis").mkdir(exist_ok=True)
     for source, place in wheel["force-include"].items():
         (shutil.copytree if (ROOT / source).is_dir() else shutil.copy)(ROOT / source, package.parent / place)
     store = store_of(rows_of("cr-all", seeds=2))
@@ -209,7 +212,7 @@ def test_the_command_in_a_wheels_layout(tmp_path, rows_of, store_of, typeset):
     )
     assert done.returncode == 0 and str(package / "analysis") in done.stderr
     text = typeset(tmp_path / "raycl-report" / "combined-replay" / "report.tex")
-    assert sorted(re.findall(r"(?:Table|Figure) (\d):", text)) == list("234678")  # 3 and 4 judge claims
+    assert sorted(re.findall(r"(?:Table|Figure) (\d):", text)) == list("1234678")  # with overview and claims
 
 
 def test_pixels_in_place_of_features_are_reduced(build, rows_of):

@@ -16,8 +16,8 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 from raycl.errors import InputError
-from raycl.report import folder, latex, markdown
 from raycl.report.document import Entry, Note, Report, Section, Table
+from raycl.report.formats import folder, latex, markdown
 
 TITLE = r"</title><script>document.body.remove()</script> $\oops$ & 100%"
 NAMES = ["50%", "a_b", "=1+1", "<b>", r"_$\x$"]

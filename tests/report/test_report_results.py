@@ -45,8 +45,8 @@ def test_cells_hold_each_seed_and_no_other_sweeps_runs(rows, rows_of, table_of):
     assert finetune.values("accuracy") == scores
 
     header, _, first, second, *_ = text.summary(found).splitlines()
-    assert columns(header) == ["method", "writer", "accuracy %", "forgetting", "seeds", "note"]
-    assert columns(first)[2] == f"{100 * statistics.mean(scores):.1f} ± {100 * statistics.stdev(scores):.1f}"
+    assert columns(header) == ["method", "writer", "buffer_size", "accuracy %", "forgetting", "seeds", "note"]
+    assert columns(first)[3] == f"{100 * statistics.mean(scores):.1f} ± {100 * statistics.stdev(scores):.1f}"
     assert columns(second)[-2:] == ["1", "1 failed, 1 diverged"]
 
 

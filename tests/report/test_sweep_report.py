@@ -7,7 +7,8 @@ import pytest
 from scipy import stats
 
 from raycl.errors import InputError
-from raycl.report import charts, markdown, sweep_report
+from raycl.report.formats import charts, markdown
+from raycl.report.sweep import assembly
 from raycl.sweep import Selection, load
 
 DIGITS = {"stream": "split", "dataset": "digits"}
@@ -22,7 +23,7 @@ SWEEP = {
 def build(rows_of, table_of):
     def build(sweep, rows=None, baseline=None, **selection):
         stored = table_of(rows_of(sweep, **selection) if rows is None else rows)
-        report = sweep_report.build(load(sweep, Selection(**selection)), stored, baseline or {})
+        report = assembly.build(load(sweep, Selection(**selection)), stored, baseline or {})
         return {"lead": " ".join(report.lead)} | {item.name: item for item in report.items}
 
     return build

@@ -28,7 +28,7 @@ def here(monkeypatch):
     def run(sweep, plot=False, **options):
         with monkeypatch.context() as patch:
             if not plot:
-                patch.setattr("raycl.searching.plot.plot", lambda halvings: b"Software\0raycl search")
+                patch.setattr("raycl.searching.plot.draw_space", lambda halvings: b"Software\0raycl search")
             return search(sweep, **{"address": "none", "progress": False} | options)
 
     return run

@@ -62,6 +62,7 @@ def refused(text, **options):
         ("reinjections: {int: [0, 8], step: 0}", "whole number from 1"),
         ("hidden: {int: [16, 64]}", "hidden"),
         ("buffer_size: {int: [10, 100]}", "multiple of 10"),
+        ("method: {choice: [er, single-task]}", "single-task is told the task and er is not"),
         ("tasks: {int: [1, 3]}", "changes the problem"),
         ("dataset: {choice: [digits, tiny]}", "changes the problem"),
         (f"epochs: {{choice: {list(range(1, 99))}}}", "limit is 50"),

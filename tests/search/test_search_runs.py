@@ -4,6 +4,7 @@ import json
 import re
 import shlex
 import signal
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -86,6 +87,7 @@ def test_on_ray_a_search_sees_no_test_rows_and_chooses_as_it_does_here(sweep, he
     assert not {line.split("|")[-1].strip() for line in again.stderr.splitlines()} & {"ray", "torch"}
 
 
+@pytest.mark.slow
 def test_killed_and_resumed_equals_undisturbed(sweep, here, plugin):
     file = saved(sweep(base={"method": "fragile"}, samples=4, seeds=3, plugins=plugin(FRAGILE)))
     killed = cli("search", file, "--address", "none", "--samples", 20, env={"KILL_AFTER": "10"})
@@ -119,6 +121,33 @@ def test_the_history_outranks_the_sampler_and_a_damaged_one_is_rebuilt(sweep, he
     assert here(sweep(samples=10)).outcomes[0].candidates == kept["candidates"]
     history.write_text('{"candid')
     assert here(sweep(samples=10)).outcomes == first.outcomes and "damaged" in caplog.text
+
+
+@pytest.mark.parametrize(("recorded", "named"), [(["3.0.1"], "Optuna 3.0.1"), (None, "was not recorded")])
+def test_going_on_under_another_optuna_is_said_once_and_recorded(sweep, here, caplog, recorded, named):
+    here(sweep(samples=2))
+    here(sweep(samples=3))
+    [history] = Path("raycl-results/searches").iterdir()
+    kept = json.loads(history.read_text())
+    assert kept.pop("optuna_versions") == [version("optuna")]
+    history.write_text(json.dumps(kept | ({"optuna_versions": recorded} if recorded else {}), indent=1))
+
+    here(sweep(samples=3))  # finished, so this version proposes nothing
+    assert json.loads(history.read_text()).get("optuna_versions") == recorded and "Optuna" not in caplog.text
+    for samples in (4, 5):
+        assert here(sweep(samples=samples)).outcomes[0].candidates[:3] == kept["candidates"]
+    assert caplog.text.count(f"goes on under Optuna {version('optuna')}") == 1 and named in caplog.text
+    versions = json.loads(history.read_text())["optuna_versions"]
+    assert versions == [*(recorded or ["unrecorded"]), version("optuna")]
+
+
+def test_real_runs_on_unequal_tasks_are_ranked_and_tested_pooled(sweep, here):
+    result = here(sweep({"lr": {"choice": [1e-4, 0.1]}}, base={"classes_per_task": 9}))
+    [outcome] = result.outcomes
+    scored = [row for row in result.runs.to_pylist() if row["score_on"] == "validation"]
+    best = max(scored, key=lambda row: row["pooled_accuracy"])
+    assert outcome.winner == {"lr": best["lr"]} and outcome.tested_by == "pooled_accuracy"
+    assert f"{100 * best['pooled_accuracy']:.1f}" in result.summary.split("\n\n")[1]
 
 
 def test_diverged_candidates_rank_last_and_are_no_failure(sweep, here):

@@ -6,6 +6,7 @@ from functools import cached_property
 from raycl.grouping import groups
 from raycl.record import Row
 from raycl.report.cells import CellRuns, label, telling_keys, varying
+from raycl.report.defaults import changed_settings, shown_settings
 from raycl.sweep import Sweep
 from raycl.sweep.settings import SIZE_KEYS
 
@@ -22,11 +23,16 @@ class Grid:
             given.remove("per_class")  # only some sizes are a whole number a class
         # A setting that the sweep varies is shown even where the method alone would tell the cells apart.
         self.keys = telling_keys(self.settings, given.intersection(varying(self.settings)))
+        # A table also shows each setting that is not at its default.
+        self.shown = shown_settings([runs.cell for runs in self.cells], self.keys, given)
+
+    @cached_property
+    def _of_streams(self) -> set[str]:
+        return {"stream", *(key for first, *_ in self.streams for key in first.cell.stream.settings())}
 
     @cached_property
     def stream_keys(self) -> list[str]:
-        own = {"stream", *(key for first, *_ in self.streams for key in first.cell.stream.settings())}
-        return [key for key in self.keys if key in own]
+        return [key for key in self.keys if key in self._of_streams]
 
     @cached_property
     def method_keys(self) -> list[str]:
@@ -37,11 +43,15 @@ class Grid:
         return fewest(self.cells, self.keys)
 
     def stream_name(self, runs: CellRuns) -> str:
-        return label(runs.settings, self.stream_keys)
+        return label(runs.settings, (key for key in self.shown.columns if key in self._of_streams))
 
     def name(self, runs: CellRuns) -> str:
-        """Among the cells of its stream."""
-        return label(runs.settings, without(self.naming_keys, self.stream_keys))
+        """Among the cells of its stream, with each setting that it has changed and some others have not."""
+        keys = {*self.naming_keys, *changed_settings(runs.cell)}
+        if keys & SIZE_KEYS and SIZE_KEYS.isdisjoint(self.naming_keys):
+            keys |= SIZE_KEYS  # the table has chosen one
+        own = [key for key in self.shown.columns if key in keys and key not in self._of_streams]
+        return runs.marked(label(runs.settings, own))
 
     def numeric_axes(self) -> list[str]:
         def is_numeric(key: str) -> bool:

@@ -13,8 +13,8 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import EngFormatter, FuncFormatter, MaxNLocator, NullLocator
 
 from raycl.grouping import groups
-from raycl.report import style
 from raycl.report.document import Figure, Heatmap, Panel, Series
+from raycl.report.formats import style
 
 PAGE = 7.0  # inches across two columns of a paper
 LINE = 0.15  # inches that a line of small text takes
@@ -111,7 +111,7 @@ def _mixed(panels: Sequence[Panel]) -> bool:
 
 
 def _legend(panels: Sequence[Panel], looks: dict[str, Look]) -> list[Line2D]:
-    shown = [s for panel in panels for s in panel.series if s.points or s.published is not None]
+    shown = [s for panel in panels for s in panel.series if s.points or s.aside is not None]
     handles = []
     for alike in groups(shown, lambda series: series.label):
         label = alike[0].label
@@ -134,7 +134,7 @@ def _panels(axes: list[Axes], panels: Sequence[Panel], looks: dict[str, Look]) -
     # Panels of one stream share their scales, so that places in them can be compared.
     for alike in groups(placed, lambda pair: (pair[1].scale_of, pair[1].x_label)):
         _x_axes(alike, looks)
-    for alike in groups(placed, lambda pair: (pair[1].scale_of, pair[1].metric)):
+    for alike in groups(placed, lambda pair: (pair[1].scale_of, _scale(pair[1]))):
         _y_axes([ax for ax, _ in alike], _scale(alike[0][1]))
 
 
@@ -151,8 +151,8 @@ def _x_axes(alike: Sequence[tuple[Axes, Panel]], looks: dict[str, Look]) -> None
         first.set_xticks(_task_ticks(int(xs[-1])))
     else:
         (_bytes_axis if kind == "bytes" else _setting_axis)(first, xs)
-    if any(series.published is not None for _, panel in alike for series in panel.series):
-        _published(alike, looks, last=xs[-1] if xs else 1)
+    if any(series.aside is not None for _, panel in alike for series in panel.series):
+        _aside(alike, looks, last=xs[-1] if xs else 1)
 
 
 def _y_axes(axes: Sequence[Axes], scale: int) -> None:
@@ -167,12 +167,14 @@ def _y_axes(axes: Sequence[Axes], scale: int) -> None:
 
 
 def _scale(panel: Panel) -> int:
-    return 100 if panel.metric == "accuracy" else 1
+    return 1 if panel.metric == "forgetting" else 100
 
 
 def _y_label(panel: Panel) -> str:
     if panel.metric == "forgetting":
         return "Forgetting"
+    if panel.metric == "pooled_accuracy":
+        return "Final pooled accuracy (%)"
     return "Average accuracy (%)" if panel.x_kind == "tasks" else "Final accuracy (%)"
 
 
@@ -195,17 +197,17 @@ def _series(ax: Axes, panel: Panel, series: Series, look: Look) -> None:
         ax.fill_between(x, mean - half, mean + half, **shade)
 
 
-def _published(alike: Sequence[tuple[Axes, Panel]], looks: dict[str, Look], last: float) -> None:
-    """The paper's final values, in a strip of their own after the last task."""
+def _aside(alike: Sequence[tuple[Axes, Panel]], looks: dict[str, Look], last: float) -> None:
+    """Other final values, such as the paper's, in a strip of their own after the last task."""
     step = max(last - 1, 1) / 7
     for ax, panel in alike:
-        values = [(series.label, series.published) for series in panel.series if series.published is not None]
+        values = [(series.label, series.aside) for series in panel.series if series.aside is not None]
         # Side by side, since many lie within a point of each other.
         for x, (label, value) in zip(last + step * np.linspace(0.65, 1.35, len(values)), values, strict=True):
             ax.plot(x, _scale(panel) * value, markeredgewidth=0.7, **looks[label])
         ax.axvspan(last + 0.5 * step, last + 1.5 * step, color="#f1f1f1", zorder=0, linewidth=0)
     ticks = list(ax.get_xticks())
-    ax.set_xticks([*ticks, last + step], [*(f"{tick:.0f}" for tick in ticks), "paper"])
+    ax.set_xticks([*ticks, last + step], [*(f"{tick:.0f}" for tick in ticks), panel.aside])
     ax.set_xlim(1 - step / 3, last + 1.5 * step)
 
 

@@ -4,8 +4,8 @@ import base64
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 
-from raycl.report.charts import width
 from raycl.report.document import Entry, Figure, Report, Table, placed
+from raycl.report.formats.charts import width
 
 PIXELS_AN_INCH = 135
 

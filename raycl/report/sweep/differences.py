@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from raycl.errors import InputError
 from raycl.grouping import groups
 from raycl.record import Row
+from raycl.report import footnotes
 from raycl.report.cells import CellRuns, spelt
 from raycl.report.document import Entry, Note, Section, Table
+from raycl.report.fairness import POOLED, is_told_the_task
 from raycl.report.formatting import plural
-from raycl.report.grid import Grid, without
-from raycl.report.scores import ACCURACY
+from raycl.report.scores import ACCURACY, leading
 from raycl.report.statistics import LEVEL, holm, paired
+from raycl.report.sweep.grid import Grid, without
 from raycl.sweep.document import known_key
 from raycl.sweep.resolve import matches
 from raycl.sweep.settings import known_keys
@@ -22,10 +24,12 @@ ALL_PAIRS_UP_TO = 6
 Pair = tuple[CellRuns, CellRuns]
 
 
-def table(grid: Grid, baseline: Mapping[str, str], notes: Sequence[Note]) -> Table | None:
+def table(grid: Grid, baseline: Mapping[str, str]) -> Table | None:
     """No cell is ever picked by its score, which would void the correction."""
     baseline = _checked(grid, baseline)
-    pairs = [pair for stream in grid.streams for pair in _pairs(grid, stream, baseline)]
+    # Being told the task makes another problem of the same stream.
+    rivals = [some for s in grid.streams for some in groups(s, lambda runs: is_told_the_task(runs.cell))]
+    pairs = [pair for some in rivals for pair in _pairs(grid, some, baseline)]
     if not pairs:
         return None
     records = [_record(grid, *pair) for pair in pairs]
@@ -35,13 +39,16 @@ def table(grid: Grid, baseline: Mapping[str, str], notes: Sequence[Note]) -> Tab
 
     if baseline:
         rule = f"Each cell is compared with the nearest that have {spelt(baseline, baseline)}."
-    elif all(len(stream) <= ALL_PAIRS_UP_TO for stream in grid.streams):
-        rule = "All pairs are compared."
+    elif all(len(some) <= ALL_PAIRS_UP_TO for some in rivals):
+        apart = ", if both or neither are told the task" * (len(rivals) > len(grid.streams))
+        rule = f"All pairs are compared{apart}."
     else:
         rule = (
             f"In a stream of over {ALL_PAIRS_UP_TO} cells, each is compared with the first that has a result."
         )
-    caption = "Accuracy of the cell minus that of the other, in points, over the n seeds that both finished"
+    scores = {record["metric"] for record in records}
+    which = "The score" if len(scores) > 1 else "Pooled accuracy" if POOLED in scores else "Accuracy"
+    caption = f"{which} of the cell minus that of the other, in points, over the n seeds that both finished"
     if tested:
         caption += (
             f", ± the 95% t interval of that one difference. p is of a two-sided paired t test; Holm's p is "
@@ -49,16 +56,18 @@ def table(grid: Grid, baseline: Mapping[str, str], notes: Sequence[Note]) -> Tab
         )
     else:
         rule += " An interval and a test need two seeds."
+    named = len(scores) > 1  # each row then says which score it compares
+    header = ["Cell", "Against", *["Score"] * named, "Difference", "n", "p", "Holm's p"]
     sections = groups(records, lambda record: record["stream"])
     return Table(
         name="differences",
         title="Paired differences",
         caption=f"{caption}.",
-        align="llrrrr",
-        header=[list(map(Entry, ("Cell", "Against", "Difference", "n", "p", "Holm's p")))],
-        sections=[Section(list(map(_row, some)), some[0]["stream"]) for some in sections],
-        notes=[Note(rule), *notes],
-        records=records,
+        align="ll" + "l" * named + "rrrr",
+        header=[list(map(Entry, header))],
+        sections=[Section([_row(record, named) for record in some], some[0]["stream"]) for some in sections],
+        notes=list(map(Note, [rule, *footnotes.of_table(grid.cells, grid.shown)])),
+        records=[record | {"in_every_row": grid.shown.shared} for record in records],
     )
 
 
@@ -100,11 +109,13 @@ def _pairs(grid: Grid, stream: Sequence[CellRuns], baseline: Mapping[str, str]) 
 
 
 def _record(grid: Grid, runs: CellRuns, other: CellRuns) -> Row:
-    n, mean, half_width, p = paired(ACCURACY.by_seed(runs), ACCURACY.by_seed(other)) or (0, None, None, None)
+    metric = leading([runs, other])
+    n, mean, half_width, p = paired(metric.by_seed(runs), metric.by_seed(other)) or (0, None, None, None)
     return {
         "stream": grid.stream_name(runs),
         "cell": grid.name(runs),
         "against": grid.name(other),
+        "metric": metric.name,
         "difference": mean,
         "ci95": half_width,
         "n": n,
@@ -113,11 +124,12 @@ def _record(grid: Grid, runs: CellRuns, other: CellRuns) -> Row:
     }
 
 
-def _row(record: Row) -> list[Entry]:
+def _row(record: Row, named: bool) -> list[Entry]:
     significant = record["p_holm"] is not None and record["p_holm"] < 1 - LEVEL
     return [
         Entry(record["cell"]),
         Entry(record["against"]),
+        *[Entry(record["metric"].replace("_", " "))] * named,
         Entry(ACCURACY.text(record["difference"], sign="+") or "–", ACCURACY.text(record["ci95"])),
         Entry(str(record["n"])),
         Entry(_p(record["p"])),

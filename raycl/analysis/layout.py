@@ -11,6 +11,7 @@ from raycl.record import Row
 from raycl.report import scores
 from raycl.report.cells import GAPS
 from raycl.report.document import Entry, Figure, Note, Panel, Report, Section, Table
+from raycl.report.fairness import is_told_the_task
 from raycl.report.formatting import plural
 from raycl.report.scores import Metric
 from raycl.report.text import tally
@@ -100,6 +101,7 @@ def _record(cell: PaperCell, metric: Metric) -> Row:
         "published_note": cell.published.get(metric.name, {}).get("note"),
         **{status: cell.count(status) for status in GAPS},
         "reduced": cell.reduction,
+        "told_the_task": is_told_the_task(cell.cell),
         "poor_target": cell.poor_target,
     }
 
@@ -121,7 +123,9 @@ def over_tasks(paper: Paper, title: str, cells: Sequence[PaperCell], by: str) ->
         scores.over_tasks(paper.names[str(cell.settings[by])], cell, cell.published_value("accuracy"))
         for cell in cells
     ]
-    return Panel(title, "Tasks trained", series, "tasks", scale_of=str(cells[0].settings["stream"]))
+    return Panel(
+        title, "Tasks trained", series, "tasks", scale_of=str(cells[0].settings["stream"]), aside="paper"
+    )
 
 
 def against(
@@ -144,7 +148,7 @@ def figure(
     number: int, title: str, caption: str, cells: Sequence[PaperCell], panels: Sequence[Panel], columns: int
 ) -> Figure:
     footnotes = Footnotes(cells, marked=False)
-    published = any(series.published is not None for panel in panels for series in panel.series)
+    published = any(series.aside is not None for panel in panels for series in panel.series)
     poor = dict.fromkeys(cell.poor_target for cell in cells if cell.poor_target and published)
     return Figure(
         name=f"figure{number}",
@@ -159,11 +163,9 @@ def figure(
     )
 
 
-def report(
-    title: str, items: Sequence[Table | Figure | None], sweeps: Iterable[Sequence[PaperCell]]
-) -> Report:
-    """`sweeps` hold the cells of each item."""
-    cells = list({cell.cell.id: cell for sweep in sweeps for cell in sweep}.values())
+def report(title: str, items: Sequence[Table | Figure | None], cells: Iterable[PaperCell]) -> Report:
+    """`cells` are those of all the items, which may share some."""
+    cells = list({cell.cell.id: cell for cell in cells}.values())
     scored = [cell for cell in cells if cell.done]
     reduced = sum(bool(cell.reduction) for cell in scored)
     lead = [

@@ -7,10 +7,12 @@ from typing import Literal
 
 from raycl.grouping import groups
 from raycl.record import Row
-from raycl.report import scores, text
+from raycl.report import footnotes, scores, text
 from raycl.report.cells import CellRuns, label
 from raycl.report.document import Figure, Heatmap, Note, Panel, Series
-from raycl.report.grid import Grid, fewest, with_settings, without
+from raycl.report.fairness import POOLED, is_told_the_task
+from raycl.report.scores import Metric
+from raycl.report.sweep.grid import Grid, fewest, with_settings, without
 from raycl.sweep.settings import SIZE_KEYS
 
 # What can be told apart by eye. The CSV files have everything that is past these.
@@ -24,37 +26,62 @@ Line = Sequence[CellRuns]
 Facet = tuple[str, dict[str, Line]]
 
 _MEANS = "Mean over the seeds that finished, with its 95% t interval."
+_OLDER = (
+    "Tasks are unequal, but some runs are older than the pooled accuracy. "
+    "A panel whose stream has any shows accuracy, the mean over tasks."
+)
+_POOLED = (
+    " Where tasks are unequal, the score is the pooled accuracy: the share of all test rows that are right."
+)
 
 
-def figures(grid: Grid, caveats: Sequence[str]) -> list[Figure]:
+def of_grid(grid: Grid) -> list[Figure]:
     if not any(runs.done for runs in grid.cells):
         return []
-    warnings = list(caveats)
+    warnings = footnotes.caveats(grid.cells)
+    explained = footnotes.told_the_task(grid.cells)
     if any(len(runs.done) < len(runs.rows) for runs in grid.cells):
         warnings.append(f"{text.tally(grid.cells)}. Only those that are done are drawn.")
+    if any(runs.lacks_pooled for runs in grid.cells):
+        warnings.append(_OLDER)
     against = [figure for key in grid.numeric_axes() for figure in _against(grid, key)]
     drawn = [*_over_tasks(grid), *against, *_bytes(grid), _matrices(grid)]
     return [
-        dataclasses.replace(figure, warnings=warnings, notes=[*figure.notes, *map(Note, warnings)])
+        dataclasses.replace(
+            figure, warnings=warnings, notes=[*figure.notes, *map(Note, [*warnings, *explained])]
+        )
         for figure in drawn
     ]
 
 
 def _over_tasks(grid: Grid) -> list[Figure]:
-    def panel(title: str, lines: dict[str, Line]) -> Panel:
-        series = [scores.over_tasks(name, line[0]) for name, line in lines.items()]
-        return Panel(title, "Tasks trained", series, "tasks")
+    """Only the last accuracy is stored pooled, so that one stands in a strip after the curve."""
 
-    streams = [[panel(*facet) for facet in _facets(grid, stream, ())] for stream in grid.streams]
+    def panel(title: str, lines: dict[str, Line], pooled: bool) -> Panel:
+        series = []
+        for name, (runs, *_) in lines.items():
+            final = scores.POOLED_ACCURACY.point(runs) if pooled else None
+            series.append(scores.over_tasks(name, runs, final.mean if final else None))
+        return Panel(title, "Tasks trained", series, "tasks", aside="pooled" * pooled)
+
+    streams = []
+    for stream in grid.streams:
+        pooled = scores.leading(stream) is scores.POOLED_ACCURACY
+        streams.append([panel(*facet, pooled) for facet in _facets(grid, stream, ())])
     caption = f"The mean accuracy on the tasks so far. {_MEANS}"
+    if any(panel.aside for stream in streams for panel in stream):
+        caption += (
+            " A curve counts unequal tasks alike, so the grey strip holds the final pooled accuracy: "
+            "the share of all test rows that are right."
+        )
     return _paged("over-tasks", "Accuracy over tasks", caption, streams)
 
 
 def _against(grid: Grid, key: str) -> list[Figure]:
-    def series(name: str, line: Line) -> Series:
+    def series(name: str, line: Line, metric: Metric) -> Series:
         if _has(line[0], key):
-            return scores.against(name, line, scores.setting(key))
-        return dataclasses.replace(scores.against(name, line, lambda _: 0), level=True)
+            return scores.against(name, line, scores.setting(key), metric)
+        return dataclasses.replace(scores.against(name, line, lambda _: 0, metric), level=True)
 
     streams = []
     stream_keys = without(grid.stream_keys, [key])
@@ -66,9 +93,10 @@ def _against(grid: Grid, key: str) -> list[Figure]:
         with_levels = [line for line in lines if len(line) > 1 or not _has(line[0], key)]
         fitting = with_levels if curves and len(with_levels) <= LINES_A_PANEL else curves
         shown = [runs for line in fitting for runs in line]
+        metric = scores.leading(stream)
         streams.append(
             [
-                Panel(title, key, [series(*line) for line in some.items()], "setting")
+                Panel(title, key, [series(*line, metric) for line in some.items()], "setting", metric.name)
                 for title, some in _facets(grid, shown, [key])
             ]
         )
@@ -88,11 +116,17 @@ def _bytes(grid: Grid) -> list[Figure]:
     }
     streams = [
         [
-            Panel(title, x_label, [scores.against(*line, size) for line in lines.items()], "bytes")
+            Panel(
+                title,
+                x_label,
+                [scores.against(*line, size, metric) for line in lines.items()],
+                "bytes",
+                metric.name,
+            )
             for title, lines in _facets(grid, stream, SIZE_KEYS, most=LABELS_A_FIGURE)
             for x_label, size in sizes.items()
         ]
-        for stream in grid.streams
+        for stream, metric in zip(grid.streams, map(scores.leading, grid.streams), strict=True)
     ]
     caption = f"What a method keeps is its memory and other state, such as a teacher or importances. {_MEANS}"
     return _paged("bytes", "Accuracy against bytes", caption, streams, columns=2)
@@ -156,7 +190,7 @@ def _paged(
         Figure(
             name=f"{name}-{number}" if number > 1 else name,
             title=f"{title}, {number} of {len(pages)}" if len(pages) > 1 else title,
-            caption=caption,
+            caption=caption + _POOLED * any(panel.metric == POOLED for panel in page),
             panels=page,
             columns=2 if len(page) == 4 else columns,
             notes=notes,
@@ -182,14 +216,19 @@ def _matrices(grid: Grid) -> Figure:
     for runs, matrix in zip(scored, matrices, strict=True):
         for row in matrix.tolist():
             tested = {f"task_{on}": value for on, value in enumerate(row, 1) if not math.isnan(value)}
-            records.append(
-                with_settings(runs, grid.keys, {"n": len(runs.done), "after_task": len(tested)} | tested)
-            )
+            about = {
+                "n": len(runs.done),
+                "told_the_task": is_told_the_task(runs.cell),
+                "after_task": len(tested),
+            }
+            records.append(with_settings(runs, grid.shown.columns, about | tested))
     return Figure(
         name="matrices",
         title="Accuracy matrices",
         caption="The accuracy on each task after each task: the mean over the seeds that finished.",
-        heatmaps=[Heatmap(label(scored[i].settings, grid.naming_keys), matrices[i]) for i in shown],
+        heatmaps=[
+            Heatmap(scored[i].marked(label(scored[i].settings, grid.naming_keys)), matrices[i]) for i in shown
+        ],
         columns=3 if len(shown) in (3, 5, 6, 9) else 4,
         notes=_left_out(len(shown), len(scored), "cells", "matrices"),
         records=records,

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from raycl.errors import InputError
 from raycl.files import stem
-from raycl.report import charts, latex, markdown, page
 from raycl.report.document import Figure, Report, Table
+from raycl.report.formats import charts, html, latex, markdown
 from raycl.report.formatting import as_csv
 
 DEFAULT_PARENT = "raycl-report"
@@ -48,13 +48,18 @@ def _files(report: Report) -> dict[str, bytes]:
     files = {"report.md": markdown.document(report).encode(), "report.tex": latex.document(report).encode()}
     for item in report.items:
         files |= item_files(item)
-    return files | {"index.html": page.document(report, files).encode()}
+    return files | {"index.html": html.document(report, files).encode()}
 
 
 def item_files(item: Table | Figure) -> dict[str, bytes]:
     files = charts.pictures(item) if isinstance(item, Figure) else {"md": markdown.item(item).encode()}
     files["tex"] = latex.item(item).encode()
     if item.records:
-        columns = list(dict.fromkeys(key for record in item.records for key in record))
-        files["csv"] = as_csv(columns, (map(record.get, columns) for record in item.records)).encode()
+        files["csv"] = _csv(item).encode()
     return {f"{item.name}.{kind}": content for kind, content in files.items()}
+
+
+def _csv(item: Table | Figure) -> str:
+    columns = list(dict.fromkeys(key for record in item.records for key in record))
+    caveats = {"caveats": " ".join(item.caveats)} if item.caveats else {}
+    return as_csv([*columns, *caveats], ([*map(r.get, columns), *caveats.values()] for r in item.records))

@@ -16,7 +16,7 @@ from raycl.sweep.document import Value
 _SEAL = "# Written by raycl search, which replaces this file unless it has been edited: "
 
 
-def sweep_text(halvings: Sequence[Halving], folder: Path) -> str:
+def as_yaml(halvings: Sequence[Halving], folder: Path) -> str:
     """A sweep to be kept in `folder`. Its runs are the winners' on the test set, so the store has them."""
     search = halvings[0].search
     sweep: dict[str, object] = {"name": f"{search.sweep.name}-best", "seeds": list(search.fresh_seeds)}

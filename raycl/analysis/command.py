@@ -12,7 +12,7 @@ from raycl.report.document import Report
 from raycl.store import Store
 
 
-def script(build: Callable[[pa.Table, int | None], Report], name: str, help: str | None) -> None:
+def run_script(build: Callable[[pa.Table, int | None], Report], name: str, help: str | None) -> None:
     """Run a paper's script, which builds a report from a store's rows."""
     own = typer.Typer(**PLAIN)
 

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 
-from raycl.report.charts import printed_in_full
 from raycl.report.document import Entry, Figure, Item, Note, Report, Section, Table, placed
+from raycl.report.formats.charts import printed_in_full
 
 ROWS_A_PAGE = 40
 ONE_COLUMN = 60  # letters that fit across one column of a two-column paper

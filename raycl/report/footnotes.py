@@ -1,0 +1,87 @@
+"""What a reader must be told beside a sweep's scores, a sentence or two each. Every format prints these."""
+
+from collections.abc import Collection, Iterable, Sequence
+from operator import itemgetter
+
+from raycl.grouping import groups
+from raycl.report import fairness
+from raycl.report.cells import CellRuns, score_columns, typed, varying
+from raycl.report.defaults import ShownSettings
+
+TRAINING_KEYS = ("lr", "epochs", "optimizer", "hidden", "replay_batch", "write_after")
+POOLING = (
+    "Tasks are unequal, so pooled accuracy leads: the share of all test rows that are right. "
+    "Accuracy is the mean over tasks, in which a small task counts as much as a large one."
+)
+NO_POOLING = (
+    "Tasks are unequal, but some runs are older than the column pooled_accuracy. Those are shown and "
+    "compared by accuracy, the mean over tasks, in which a small task counts as much as a large one. "
+    "Run them into a new store to get it."
+)
+
+
+def of_table(cells: Sequence[CellRuns], shown: ShownSettings) -> list[str]:
+    return [
+        *in_every_row(shown),
+        *unequal_tasks(cells),
+        *told_the_task(cells),
+        *unequal_training(cells, shown.columns),
+        *caveats(cells),
+    ]
+
+
+def in_every_row(shown: ShownSettings) -> list[str]:
+    return [f"In every row: {shown.shared}."] * bool(shown.shared)
+
+
+def unequal_tasks(cells: Sequence[CellRuns]) -> list[str]:
+    pooled, older = fairness.POOLED in score_columns(cells), any(runs.lacks_pooled for runs in cells)
+    return [POOLING] * pooled + [NO_POOLING] * older
+
+
+def told_the_task(cells: Sequence[CellRuns]) -> list[str]:
+    lines = []
+    if methods := _listed(r.cell.method.name for r in cells if fairness.is_told_unlike_others(r.cell)):
+        lines.append(
+            f"Told the task: {methods}. Such a method is given each test row's task, which is an easier "
+            "problem, so it is not tested against methods that are not."
+        )
+    if streams := _listed(runs.cell.stream.name for runs in cells if runs.cell.stream.heads):
+        lines.append(f"On {streams}, each task has its own head, so every method is told the task.")
+    return lines
+
+
+def unequal_training(cells: Sequence[CellRuns], shown: Collection[str]) -> list[str]:
+    """Settings that no column shows and in which methods differ. A gap between them may be due to these."""
+    lines = []
+    streams = groups((runs.settings for runs in cells), lambda settings: settings["stream"])
+    for stream in streams:
+        for key in (key for key in varying(stream) if key in TRAINING_KEYS and key not in shown):
+            values = "; ".join(
+                f"{typed(alike[0][key])} for {_listed(str(settings['method']) for settings in alike)}"
+                for alike in groups((s for s in stream if key in s), itemgetter(key))
+            )
+            where = f" on {stream[0]['stream']}" * (len(streams) > 1)
+            lines.append(f"Methods differ in {key}{where}: {values}.")
+    return lines
+
+
+def caveats(cells: Sequence[CellRuns]) -> list[str]:
+    """How the runs or their data fall short of a full test. One that holds for only some data names it."""
+    lines = []
+    if departures := sorted({key for runs in cells for key in runs.cell.departures}):
+        lines.append(f"Reduced runs depart from their paper in: {', '.join(departures)}.")
+    having: dict[str, list[str]] = {}
+    for runs in cells:
+        for caveat in dict.fromkeys(caveat for part in runs.cell.source.parts for caveat in part.caveats):
+            having.setdefault(caveat, []).append(runs.cell.stream.dataset)
+    for caveat, datasets in having.items():
+        lines.append(caveat if len(datasets) == len(cells) else f"{_listed(datasets)}: {caveat}")
+    if validated := sum(runs.cell.source.validation for runs in cells):
+        which = "Scores" if validated == len(cells) else "The scores of cells with score_on=validation"
+        lines.append(f"{which} are on rows held out of the training data, not on the test set.")
+    return lines
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(dict.fromkeys(names))

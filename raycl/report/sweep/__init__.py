@@ -1,0 +1,1 @@
+"""The report of any sweep. `assembly.build` puts its tables, paired differences and figures together."""

@@ -1,0 +1,43 @@
+"""A sweep's report, put together from its stored runs."""
+
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from raycl.report import footnotes, results, text
+from raycl.report.cells import cells, spelt, varying
+from raycl.report.document import Figure, Report, Table
+from raycl.report.formatting import plural
+from raycl.report.sweep import differences, figures, tables
+from raycl.report.sweep.grid import Grid
+from raycl.sweep import Sweep
+
+# Rows that differ in these were computed with different rounding.
+_PLATFORM = {"hardware": "hardware", "torch_version": "torch", "raycl_version": "raycl"}
+
+
+def build(sweep: Sweep, stored: pa.Table, baseline: Mapping[str, str]) -> Report:
+    plan = results.plan(sweep, stored)
+    grid = Grid(sweep, cells(plan, stored))
+    caveats = footnotes.caveats(grid.cells)
+    lead = [f"{text.tally(grid.cells)}; in {plural(len(grid.cells), 'cell')}."]
+    if plan.waiting:
+        lead.append(f"{plural(len(plan.waiting), 'more run')} will follow, once tuning has finished.")
+    tabled = [tables.final_scores(grid), tables.unfinished(grid), differences.table(grid, baseline)]
+    items: list[Table | Figure] = [*filter(None, tabled), *figures.of_grid(grid)]
+    for item in items:
+        item.caveats = caveats
+    return Report(sweep.name, [*lead, *caveats, *_provenance(grid)], items)
+
+
+def _provenance(grid: Grid) -> list[str]:
+    varied = varying(grid.settings)
+    shared = {
+        key: value for settings in grid.settings for key, value in settings.items() if value is not None
+    }
+    lines = [f"Equal wherever they apply: {spelt(shared, (key for key in shared if key not in varied))}."]
+    rows = [row for runs in grid.cells for row in runs.done.values()]
+    used = {name: sorted({row[key] for row in rows} - {None}) for key, name in _PLATFORM.items()}
+    if rows:
+        lines.append(f"Run with: {'; '.join(f'{name} ' + ', '.join(v) for name, v in used.items() if v)}.")
+    return lines
