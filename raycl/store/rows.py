@@ -1,10 +1,26 @@
 """Tables of runs: as Parquet, and with one row for each run."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from raycl.record import Row
 from raycl.store.schema import REQUIRED, SCHEMA
+from raycl.store.text import readable, valid
+
+
+def table_of(new: Sequence[Row]) -> pa.Table:
+    """No text can keep rows out of a store. What identifies a run is never cut."""
+    fit = [
+        {
+            name: (valid if name in REQUIRED else readable)(value) if isinstance(value, str) else value
+            for name, value in row.items()
+        }
+        for row in new
+    ]
+    return pa.Table.from_pylist(fit, SCHEMA)
 
 
 def encoded(table: pa.Table) -> bytes:

@@ -9,7 +9,7 @@ import time
 import uuid
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +17,10 @@ import pyarrow as pa
 from pyarrow import fs
 
 from raycl.errors import InputError
-from raycl.files import DEFAULT_STORE, atomic
+from raycl.files import DEFAULT_STORE, atomic, remove_abandoned
 from raycl.record import Row
 from raycl.store import location, rows
-from raycl.store.schema import FORMAT, SCHEMA
+from raycl.store.schema import FORMAT
 
 FULL_FILE = 10_000  # compaction leaves a file with this many rows alone
 MARKER = "raycl.json"
@@ -54,7 +54,7 @@ class Store:
     @property
     def exists(self) -> bool:
         with self._doing("read"):
-            return bool(self._fs.get_file_info(f"{self._root}/runs").type == fs.FileType.Directory)
+            return any(entry.base_name in (MARKER, "runs") for entry in self._entries(self._root))
 
     @classmethod
     def existing(cls, uri: str | os.PathLike[str]) -> "Store":
@@ -72,15 +72,21 @@ class Store:
     def prepare(self) -> None:
         """Create the store if need be, prove that it can be written, and set damaged files aside."""
         with self._doing("write to"):
-            self._fs.create_dir(f"{self._root}/runs")
+            self._check_bucket()
+            self._make_folder("runs")
             self._read()
             self._set_aside()
             self._put(MARKER, json.dumps({"format": FORMAT}).encode())
 
+    def remove_drafts(self) -> None:
+        """Those of writers that were killed. A bucket has none."""
+        if not self.is_bucket:
+            remove_abandoned(*(Path(self._root, folder) for folder in ("", "runs", "searches")))
+
     def add(self, new: Sequence[Row]) -> list[str]:
         """Returns the files that hold them."""
         with self._doing("write to"):
-            return self._write("run", pa.Table.from_pylist(list(new), SCHEMA))
+            return self._write("run", rows.table_of(new))
 
     def absorb(self, other: pa.Table) -> int:
         """Add those of another store's rows that this one has nothing as good as. Returns their number."""
@@ -135,7 +141,7 @@ class Store:
             return sorted(f"{folder}/{file.base_name}" for file in self._list(folder))
 
     def _check_format(self) -> None:
-        if self._fs.get_file_info(self._root).type == fs.FileType.File:
+        if not self.is_bucket and self._fs.get_file_info(self._root).type == fs.FileType.File:
             raise StoreError(f"--store: {self.name} is a file, not a folder")
         marker = self._get(MARKER)
         try:
@@ -147,6 +153,13 @@ class Store:
             raise StoreError(
                 f"--store: {self.name} has format {found}, and this raycl reads up to {FORMAT}. Upgrade raycl"
             )
+
+    def _check_bucket(self) -> None:
+        """Some servers would create a mistyped bucket on the first write."""
+        with suppress(OSError):  # keys that are limited to a prefix may not ask
+            bucket = self._root.partition("/")[0]
+            if self.is_bucket and self._fs.get_file_info(bucket).type == fs.FileType.NotFound:
+                raise StoreError(f"--store: cannot write to {self.name}: there is no bucket {bucket}")
 
     def _read(self) -> dict[str, pa.Table]:
         """Every sound file's rows. Another writer may merge some meanwhile, so it lists until none has."""
@@ -163,8 +176,15 @@ class Store:
         raise OSError("its files keep changing")
 
     def _list(self, folder: str) -> list[fs.FileInfo]:
-        found = self._fs.get_file_info(fs.FileSelector(f"{self._root}/{folder}", allow_not_found=True))
-        return [file for file in found if file.is_file]
+        return [entry for entry in self._entries(f"{self._root}/{folder}") if entry.is_file]
+
+    def _entries(self, path: str) -> list[fs.FileInfo]:
+        return list(self._fs.get_file_info(fs.FileSelector(path, allow_not_found=True)))
+
+    def _make_folder(self, name: str) -> None:
+        """A bucket needs no folders. Arrow would ask for the whole bucket, which keys may not allow."""
+        if not self.is_bucket:
+            self._fs.create_dir(f"{self._root}/{name}")
 
     def _each(self, names: Iterable[str]) -> Iterator[tuple[str, pa.Table | None]]:
         """The rows of those files that are still there, or None for one that is damaged."""
@@ -199,7 +219,7 @@ class Store:
     def _set_aside(self) -> None:
         while self._damaged:
             name = self._damaged.pop()
-            self._fs.create_dir(f"{self._root}/damaged")
+            self._make_folder("damaged")
             with self._unless_gone(name):
                 self._fs.move(f"{self._root}/{name}", f"{self._root}/damaged/{Path(name).name}")
 
@@ -232,23 +252,24 @@ class Store:
 
     @contextmanager
     def _unless_gone(self, name: str) -> Iterator[None]:
-        """Another writer may merge a file away at any moment. In mid-read, a bucket gives a plain OSError."""
+        """Another writer may merge a file away at any moment.
+
+        A bucket may say so with a plain OSError: in mid-read, or to keys that are limited to a prefix.
+        """
         try:
             yield
         except FileNotFoundError:
             pass
         except OSError:
-            if (
-                not self.is_bucket
-                or self._fs.get_file_info(f"{self._root}/{name}").type != fs.FileType.NotFound
-            ):
+            folder, _, base = f"{self._root}/{name}".rpartition("/")
+            if not self.is_bucket or any(entry.base_name == base for entry in self._entries(folder)):
                 raise
 
     @contextmanager
     def _doing(self, verb: str) -> Iterator[None]:
         try:
             yield
-        except (OSError, pa.ArrowException) as error:
+        except (OSError, UnicodeError, pa.ArrowException) as error:
             cause = location.scrubbed(str(error), self._given)
             raise StoreError(f"--store: cannot {verb} {self.name}: {cause}") from None
 

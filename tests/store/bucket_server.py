@@ -13,6 +13,7 @@ import pytest
 from pyarrow import fs
 
 KEY, SECRET = "AKIDTESTONLY0001", "s3cret/0nly+for/the-tests"
+LIMITED = "AKIDTESTONLY0002:only-below-team-mine@"  # keys that reach results/team/mine/ and nothing else
 
 
 def free_ports(count):
@@ -25,8 +26,12 @@ def free_ports(count):
 
 class Bucket:
     def __init__(self, weed, folder):
-        identity = {"name": "tests", "credentials": [{"accessKey": KEY, "secretKey": SECRET}]}
-        (folder / "s3.json").write_text(json.dumps({"identities": [identity | {"actions": ["Admin"]}]}))
+        limited = [f"{action}:results/team/mine/*" for action in ("Read", "Write", "List")]
+        identities = [
+            {"name": key, "credentials": [{"accessKey": key, "secretKey": secret}], "actions": actions}
+            for key, secret, actions in ((KEY, SECRET, ["Admin"]), (*LIMITED[:-1].split(":"), limited))
+        ]
+        (folder / "s3.json").write_text(json.dumps({"identities": identities}))
         names = [
             f"{part}.port{kind}" for part in ("s3", "master", "volume", "filer") for kind in ("", ".grpc")
         ]

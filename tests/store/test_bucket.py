@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 from helpers import cli
 from pyarrow import fs
-from store.bucket_server import KEY, SECRET, free_ports
+from store.bucket_server import KEY, LIMITED, SECRET, free_ports
 
+import raycl
 from raycl.store import Store, StoreError, location
 
 TINY = ("quickstart", "--address", "none", "--set", "dataset=tiny", "--set", "hidden=8")
@@ -69,6 +70,26 @@ def test_a_damaged_object_is_set_aside(bucket):
     store.prepare()
     assert store.read_file(f"damaged/{name}") == b"PAR1"
     assert bucket.system.get_file_info(f"results/cut/runs/{name}").type == fs.FileType.NotFound
+
+
+@pytest.mark.slow
+def test_keys_that_are_limited_to_the_stores_prefix_are_enough(bucket):
+    uri = bucket.uri(keys=LIMITED, folder="team/mine")
+    system, root = location.opened(uri)
+    with pytest.raises(OSError, match="ACCESS_DENIED"):
+        system.create_dir(f"{root}/runs")
+    with pytest.raises(StoreError, match="ACCESS_DENIED"):
+        Store(bucket.uri(keys=LIMITED, folder="team/theirs")).prepare()
+
+    with pytest.raises(raycl.InputError, match="there is no store"):
+        raycl.results(store=uri)
+    Store(uri).prepare()
+    assert len(raycl.results(store=uri)) == 0
+    Store(uri).write_file(f"runs/run-{'0' * 32}.parquet", b"PAR1")
+    for seeds in (1, 2):
+        raycl.run("quickstart", store=uri, address="none", seeds=seeds, set={"dataset": "tiny", "hidden": 8})
+    assert raycl.results(store=uri)["status"].to_pylist() == ["done"] * 8
+    assert [len(Store(uri).file_names(folder)) for folder in ("runs", "damaged", "searches")] == [1, 1, 0]
 
 
 @pytest.mark.slow

@@ -61,6 +61,32 @@ def test_a_run_keeps_its_first_result_or_else_its_last_failure(store):
     assert pq.read_table("store/runs").sort_by("run_id") == before
 
 
+def test_no_text_keeps_rows_out_of_the_store(store):
+    frames = '  File "mine.py", line 3, in loss\n' * 10**5
+    errors = {
+        "bytes": "OSError: no caf\udce9.png or \ud800, but café\0",
+        "long": f"Traceback\n{frames}ValueError: too big: {'x' * 10**7}!\n",
+        "usual": f"ValueError: {'x' * 5000}",
+    }
+    settings = json.dumps({"note": "x" * 10**5})
+    box = Outbox(store)
+    for name, error in errors.items():
+        box.put(row(name, "failed", error=error, hardware="\udcff", settings=settings))
+    box.flush(patience=0)
+    found = {stored["run_id"]: stored for stored in store.table().to_pylist()}
+    assert found["bytes"]["error"] == "OSError: no caf\\udce9.png or \\ud800, but café\0"
+    assert found["usual"]["error"] == errors["usual"]
+    lines = found["long"]["error"].splitlines()
+    assert len(found["long"]["error"]) <= 20_000
+    assert (lines[0], lines[-1][:22], lines[-1][-2:]) == ("Traceback", "ValueError: too big: x", "x!")
+    assert {(stored["hardware"], stored["settings"]) for stored in found.values()} == {("\\udcff", settings)}
+
+
+def test_a_path_that_is_not_utf8_is_bad_input():
+    with pytest.raises(StoreError, match="cannot open"):
+        Store("caf\udce9")
+
+
 def test_compaction_leaves_full_files_and_other_peoples_alone(store, monkeypatch):
     monkeypatch.setattr(module, "FULL_FILE", 3)
     store.add([row(n) for n in range(3)])
