@@ -4,7 +4,6 @@ RAYCL_HOME/features/KEY/recipe.json   the data, weights and size that KEY is a d
 RAYCL_HOME/features/KEY/N.npz         the features of shard N: training images first, then test images
 """
 
-import hashlib
 import io
 import json
 import math
@@ -15,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 
-from raycl.data import catalog
+from raycl.data import catalog, hub
 from raycl.data.arrays import Arrays, DataInfo
 from raycl.errors import InputError
 from raycl.files import atomic, home
@@ -26,9 +25,8 @@ SHARD = 200  # images: under a minute's work for a core, so that little is lost 
 REVISION = 1  # of the preprocessing
 
 IMAGENET = "imagenet"
-HUB_FILE = "timm/resnet50.tv_in1k", "model.safetensors"
 # How the SHA-256 starts for files that hold the original weights: the hub's, and torchvision's.
-IMAGENET_FILES = "5d061a3c593d795bfe68", "0676ba61"
+IMAGENET_FILES = hub.SHA256, "0676ba61"
 
 Shard = tuple[int, np.ndarray]  # its number, and its images or their features
 # Takes the weights' file and shards of images, and gives shards of features, in any order.
@@ -47,25 +45,15 @@ class Features:
 
     def weights_file(self) -> Path:
         """The user's file, or else the hub's, downloaded if need be."""
-        if self.file:
-            return Path(self.file)
-        from huggingface_hub import hf_hub_download
-
-        try:
-            return Path(hf_hub_download(*HUB_FILE))
-        except OSError as error:
-            raise InputError(
-                f"features: {HUB_FILE[0]} could not be fetched from Hugging Face ({type(error).__name__}). "
-                "With a copy of ResNet50's weights on disk, set weights: PATH"
-            ) from None
+        if not self.file:
+            return hub.resnet50_weights()
+        if weights_id(Path(self.file)) != self.weights:  # its features would be kept under the old one's key
+            raise InputError(f"weights: {self.file} has changed since the sweep was read. Run it again")
+        return Path(self.file)
 
 
 def weights_id(file: Path) -> str:
-    try:
-        with file.open("rb") as opened:
-            found = hashlib.file_digest(opened, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"{file}: {error.strerror}") from None
+    found = hub.sha256(file)
     return IMAGENET if found.startswith(IMAGENET_FILES) else found[:20]
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import socket
 from pathlib import Path
 
 import numpy as np
@@ -31,6 +32,7 @@ DIGESTS = {
     "cifar10": "c74cad36211c09899ab6",
     "cifar100": "d185e58347011a423b6a",
 }
+DOWNLOAD_PATIENCE = 30.0  # seconds of silence from a server
 
 
 def spelled(name: str) -> str:
@@ -48,22 +50,24 @@ def fetch(name: str, folder: Path) -> Raw:
         test = np.arange(len(y)) % 5 == 4
         return Raw(x[~test], y[~test], x[test], y[test])
 
-    from http.client import HTTPException
-
     from torchvision import datasets
 
+    usual = socket.getdefaulttimeout()
+    socket.setdefaulttimeout(DOWNLOAD_PATIENCE)  # torchvision sets none, and takes none
     try:
         if name == "svhn":
             splits = [datasets.SVHN(folder, split, download=True) for split in ("train", "test")]
             return Raw(*(array for split in splits for array in (split.data, split.labels)))
         splits = [getattr(datasets, name.upper())(folder, train, download=True) for train in (True, False)]
         return Raw(*(np.asarray(array) for split in splits for array in (split.data, split.targets)))
-    except (OSError, EOFError, RuntimeError, HTTPException) as error:
+    except Exception as error:  # of the network, the disk, or any of the archives' formats
         cause = (str(error).strip() or repr(error)).splitlines()[-1]
         raise InputError(
             f"dataset: {name} could not be downloaded ({cause}). "
             f"With a copy on disk, run: raycl data import {name} PATH"
         ) from None
+    finally:
+        socket.setdefaulttimeout(usual)
 
 
 def verified(name: str, raw: Raw, path: Path) -> tuple[Arrays, DataInfo]:

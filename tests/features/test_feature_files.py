@@ -1,6 +1,7 @@
 import io
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from torchvision.models import resnet18, resnet101
 from torchvision.transforms.v2 import functional as transforms
 
 import raycl
-from raycl.data import Arrays, features
+from raycl.data import Arrays, features, fused
 from raycl.data.resnet50 import MEAN, STD, Extractor
 from raycl.errors import InputError
 
@@ -129,3 +130,37 @@ def test_prepare_fills_the_cache_that_list_shows_and_a_sweep_uses(base, weights)
     [row] = raycl.run({"base": base | {"method": "ridge"}}, address="none").to_pylist()
     assert row["accuracy"] > 0.5
     assert files == {file: file.stat().st_mtime_ns for file in files}
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("_reorder_convolution_weight", "gone"),
+        ("_convolution_pointwise_", "gone"),
+        ("_convolution_pointwise", "other arguments"),
+        ("_convolution_pointwise", "other results"),
+    ],
+)
+def test_a_torch_whose_private_operators_differ_takes_the_plain_path(weights, monkeypatch, name, change):
+    images = np.random.default_rng(0).integers(256, size=(2, 16, 16, 3), dtype=np.uint8)
+    usual, real = Extractor(weights.read_bytes(), 32)(images), torch.ops.mkldnn
+    assert fused.onednn_works() == torch.backends.mkldnn.is_available()
+    names = {"_reorder_convolution_weight", "_convolution_pointwise", "_convolution_pointwise_"} - {name}
+    operators = {other: getattr(real, other) for other in names}
+    if change == "other arguments":
+        operators[name] = torch.ops.aten.relu
+    elif change == "other results":
+        operators[name] = SimpleNamespace(default=lambda *inputs: getattr(real, name).default(*inputs) + 1)
+    monkeypatch.setattr(torch.ops, "mkldnn", SimpleNamespace(**operators))
+    monkeypatch.setattr(fused, "onednn_works", fused.onednn_works.__wrapped__)
+    assert not fused.onednn_works()
+    np.testing.assert_allclose(Extractor(weights.read_bytes(), 32)(images), usual, rtol=1e-3, atol=1e-3)
+
+
+def test_weights_that_change_after_the_sweep_is_read_fill_no_cache(base):
+    Path("w.pth").write_bytes(b"first")
+    [shards] = source(base, weights="w.pth").shards
+    Path("w.pth").write_bytes(b"second")
+    with pytest.raises(InputError, match="has changed"):
+        shards.fill(Counted())
+    assert not shards.written()
