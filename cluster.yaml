@@ -56,11 +56,14 @@ file_mounts:
   ~/raycl/analysis/published.csv: analysis/published.csv
 rsync_exclude: ["**/__pycache__"]
 
-# The minor versions of Python and Ray must be those of the machine that submits.
+# Each node installs as it starts, so the pins give every node the same arithmetic. The machine that submits
+# needs this minor version of Ray, and may have any Python and torch that raycl accepts.
 setup_commands:
   - python3 -m pip install --user uv
   - test -d ~/venv || ~/.local/bin/uv venv --python 3.11 ~/venv
-  - ~/.local/bin/uv pip install --python ~/venv "ray[default,tune]==2.61.0" boto3 ~/raycl
+  - >-
+    ~/.local/bin/uv pip install --python ~/venv ~/raycl boto3
+    "ray[default,tune]==2.61.0" torch==2.14.1 torchvision==0.29.1 numpy==2.4.6
   - grep -q venv/bin/activate ~/.bashrc || echo 'source ~/venv/bin/activate' >> ~/.bashrc
 head_setup_commands: []
 worker_setup_commands: []

@@ -1,6 +1,7 @@
 """raycl from Python. The options are those of the command line."""
 
 import os
+import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,11 +9,13 @@ import pyarrow as pa
 
 from raycl.errors import InputError
 from raycl.files import DEFAULT_STORE
-from raycl.orchestration import Runner
+from raycl.orchestration.runner import TURN, Runner
 from raycl.report.results import of_plan, of_store, plan
 from raycl.store import Store
-from raycl.sweep import Selection, load
+from raycl.sweep import Selection, Sweep, load
 from raycl.sweep.document import SweepLike
+
+_LOADING = threading.RLock()  # a plug-in changes `sys.path` and `sys.modules` while it loads
 
 
 def run(
@@ -30,13 +33,15 @@ def run(
 
     `sweep` is a file, the name of a shipped sweep, or a mapping shaped like a sweep file. With no `address`,
     this uses the Ray that is already up, or starts one for the call. A run that raises has a row whose
-    status is "failed". Bad input raises `InputError` before anything starts.
+    status is "failed". Bad input raises `InputError` before anything starts. Calls from several threads run
+    one after another.
     """
-    loaded = load(sweep, Selection(seeds, where or {}, set or {}))
-    with Runner(Store(store), address, device, progress) as runner:
-        runner.complete(loaded)
-    stored = runner.store.table()
-    return of_plan(plan(loaded, stored), stored)
+    with TURN:  # from the start, because loading a sweep may replace the plug-ins of one that is running
+        loaded = _loaded(sweep, Selection(seeds, where or {}, set or {}))
+        with Runner(Store(store), address, device, progress) as runner:
+            runner.complete(loaded)
+        stored = runner.store.table()
+        return of_plan(plan(loaded, stored), stored)
 
 
 def results(
@@ -50,6 +55,11 @@ def results(
     """The stored runs of a sweep, or of the whole store: one row a run, with each setting as a column."""
     if sweep is None and (seeds is not None or where or set):
         raise InputError("--seeds, --where and --set select from a sweep: name one")
-    loaded = None if sweep is None else load(sweep, Selection(seeds, where or {}, set or {}))
+    loaded = None if sweep is None else _loaded(sweep, Selection(seeds, where or {}, set or {}))
     stored = Store.existing(store).table()
     return of_store(stored) if loaded is None else of_plan(plan(loaded, stored), stored)
+
+
+def _loaded(sweep: SweepLike, selection: Selection) -> Sweep:
+    with _LOADING:
+        return load(sweep, selection)

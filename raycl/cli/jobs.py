@@ -11,7 +11,7 @@ from raycl.cli import search as search_command
 from raycl.cli import sweeps
 from raycl.cli.app import Device, Seeds, Set, StoreUri, SweepName, Where, app, selection
 from raycl.errors import InputError
-from raycl.files import DEFAULT_STORE
+from raycl.files import DEFAULT_STORE, scratch
 
 if TYPE_CHECKING:
     from raycl.jobs.client import Cluster, Ending
@@ -72,7 +72,7 @@ def submit(
     from raycl.jobs.client import Cluster
 
     cluster = Cluster(address)
-    cluster.check_versions()
+    cluster.check_ray()
     opened.prepare()
     if name := cluster.running(submission.id):
         _say(f"Job {name} is already at work on this.")
@@ -148,8 +148,6 @@ def stop(name: JobId, address: Dashboard) -> None:
 @job.command(hidden=True)
 def execute() -> None:
     """What a submitted job runs on the head."""
-    import tempfile
-
     from raycl.jobs import bundle
     from raycl.jobs.client import RESULTS
     from raycl.searching import api as searching
@@ -158,7 +156,7 @@ def execute() -> None:
     order = bundle.received()
     if order.search:
         searches = load_searches(order.sweep, order.selection)
-        with tempfile.TemporaryDirectory() as unwanted:
+        with scratch() as unwanted:
             found = searching.completed(
                 searches, order.store, None, order.samples, order.device, unwanted, True
             )

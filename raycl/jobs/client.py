@@ -1,30 +1,28 @@
 """A cluster as a laptop sees it: through Ray's Jobs API."""
 
 import json
-import logging
-import os
-import platform
 import re
 import secrets
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, NamedTuple
-from unittest.mock import patch
+from typing import NamedTuple
 from urllib.parse import quote
 
 import pyarrow.compute as pc
 import ray
 import requests
 from ray.exceptions import AuthenticationError
-from ray.job_submission import JobDetails, JobStatus, JobSubmissionClient
+from ray.job_submission import JobDetails, JobStatus
 
 from raycl.errors import InputError
+from raycl.files import scratch
 from raycl.jobs import bundle, log_transfer
 from raycl.jobs.archive import packed, unpack
+from raycl.orchestration import ray_internals
+from raycl.orchestration.environment import environment
 from raycl.orchestration.runner import KEPT_IN
 from raycl.orchestration.session import TOKEN_HELP
 from raycl.store import Store
@@ -46,14 +44,6 @@ class Ending(NamedTuple):
     output: str
 
 
-class _Client(JobSubmissionClient):
-    seconds = 10  # to wait for an answer; Ray's client would wait for ever
-
-    def _do_request(self, method: str, endpoint: str, **options: Any) -> requests.Response:
-        timeout = self.seconds if method == "GET" else 600
-        return super()._do_request(method, endpoint, timeout=timeout, **options)
-
-
 class Cluster:
     def __init__(self, address: str) -> None:
         address = address if "://" in address else f"http://{address}"
@@ -62,27 +52,19 @@ class Cluster:
             raise InputError(
                 f"--address: expected the dashboard's, such as http://HEAD:8265, not {self.address}"
             )
-        for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
-            logging.getLogger(name).setLevel(logging.ERROR)
         # Ray lets either variable override the address that it is given.
-        with self._asking(), patch.dict(os.environ, RAY_API_SERVER_ADDRESS=address):
-            self._client = _Client(address)
-        self._client.seconds = 120
+        with self._asking(), environment({"RAY_API_SERVER_ADDRESS": address}):
+            self._client = ray_internals.job_client(address)
 
-    def check_versions(self) -> None:
-        """The job runs this machine's raycl, which is only known to work with what this machine has."""
+    def check_ray(self) -> None:
+        """The job runs this machine's raycl, which needs its own version of Ray. Python's may differ."""
         with self._asking():
-            found = self._client._do_request("GET", "/api/v0/cluster_metadata").json()["data"]
-            versions = {
-                "Ray": (found["rayVersion"], ray.__version__),
-                "Python": (found["pythonVersion"], platform.python_version()),
-            }
-        for name, (theirs, ours) in versions.items():
-            if theirs.split(".")[:2] != ours.split(".")[:2]:
-                raise InputError(
-                    f"--address: the cluster has {name} {theirs}, and this machine has {ours}. "
-                    "Use the same minor version on both"
-                )
+            theirs = ray_internals.ray_version(self._client)
+        if theirs.split(".")[:2] != ray.__version__.split(".")[:2]:
+            raise InputError(
+                f"--address: the cluster has Ray {theirs}, and this machine has {ray.__version__}. "
+                "Use the same minor version on both"
+            )
 
     def jobs(self) -> list[JobDetails]:
         """raycl's, oldest first."""
@@ -100,8 +82,8 @@ class Cluster:
 
     def start(self, archive: bytes, entrypoint: str = EXECUTE, **metadata: str) -> str:
         """No text of the user's goes through the head's shell: it is all in the archive."""
-        with tempfile.TemporaryDirectory() as folder, self._asking():
-            (file := Path(folder) / "raycl.zip").write_bytes(archive)
+        with scratch() as folder, self._asking():
+            (file := folder / "raycl.zip").write_bytes(archive)
             return self._client.submit_job(
                 entrypoint=entrypoint,
                 submission_id=f"raycl-{secrets.token_hex(4)}",

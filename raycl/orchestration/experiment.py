@@ -1,30 +1,31 @@
 """One call of Ray Tune, with a trial for each pack. Tune's own state is thrown away."""
 
 import logging
-import os
 import re
 import shutil
 import signal
-import tempfile
 import threading
 import time
+import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
-from unittest.mock import patch
 
 from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.progress_reporter import TrialProgressCallback
 
 from raycl.errors import InputError
+from raycl.files import scratch
 from raycl.orchestration.backend import Advance
 from raycl.orchestration.cache import CacheAddress
+from raycl.orchestration.environment import environment
 from raycl.orchestration.pickling import wrapped
 from raycl.orchestration.trial import run_trial
 from raycl.record import Row
+from raycl.store.text import readable
 from raycl.sweep.packs import Pack
 
 TUNE_ENVIRONMENT = {
@@ -59,12 +60,10 @@ class Experiment(TrialProgressCallback):
 
     def fit(self, cache: CacheAddress, needs_gpu: bool, one_at_a_time: bool, borrowed: bool) -> None:
         packs = [wrapped(slot.pack) for slot in self._slots]
-        trainable = tune.with_parameters(run_trial, packs=packs, cache=cache, needs_gpu=needs_gpu)
+        trainable = tune.with_parameters(_trial, packs=packs, cache=cache, needs_gpu=needs_gpu)
         grid = [{"number": number, "gpu": slot.gpu} for number, slot in enumerate(self._slots)]
         with ExitStack() as stack:
-            folder = stack.enter_context(
-                tempfile.TemporaryDirectory(prefix="raycl-tune-", ignore_cleanup_errors=True)
-            )
+            folder = stack.enter_context(scratch())
             stack.callback(self._remove_staging)
             stack.enter_context(_quiet_tune())
             if borrowed and threading.current_thread() is threading.main_thread():
@@ -78,11 +77,11 @@ class Experiment(TrialProgressCallback):
                         reuse_actors=True, max_concurrent_trials=one_at_a_time or None
                     ),
                     run_config=tune.RunConfig(
-                        name=Path(folder).name, storage_path=folder, verbose=0, callbacks=[self]
+                        name=folder.stem, storage_path=str(folder), verbose=0, callbacks=[self]
                     ),
                 ).fit()
             except Exception as error:
-                self.breakdown = f"{type(error).__name__}: {error}"
+                self.breakdown = readable(f"{type(error).__name__}: {error}")
         if self._stop:
             raise self._stop
 
@@ -110,7 +109,7 @@ class Experiment(TrialProgressCallback):
         self._staging = trial.local_experiment_path.removesuffix("driver_artifacts")
         self._started.add(_number(trial))
         if refusal := result.get("refusal"):
-            self._stop = InputError(refusal)
+            self._stop = InputError(readable(refusal))
         shares, rows = result.pop("news", ({}, []))  # popped, or Tune would keep it in its state
         try:
             self._advance(shares)
@@ -127,13 +126,22 @@ class Experiment(TrialProgressCallback):
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **info: Any) -> None:
         blame = ""
         with suppress(OSError):
-            blame = re.sub(r"\x1b\[\d+m", "", Path(trial.error_file).read_text())
+            blame = Path(trial.error_file).read_text(errors="backslashreplace")
+        blame = readable(re.sub(r"\x1b\[\d+m", "", blame))
         if _number(trial) not in self._started:
             self.breakdown = blame
             return
         if "ray::" not in blame:  # which heads the traceback of anything that a trial raises
             blame += "Its worker died each time: it crashed, or was killed for want of memory."
         self.ended[_number(trial)] = blame
+
+
+def _trial(config: dict[str, Any], **parameters: Any) -> None:
+    """Ray and Tune fail on an error whose text is not valid UTF-8, and would pass on any length of it."""
+    try:
+        run_trial(config, **parameters)
+    except Exception:
+        raise RuntimeError(readable(traceback.format_exc())) from None
 
 
 def _number(trial: Trial) -> int:
@@ -151,7 +159,7 @@ def _quiet_tune() -> Iterator[None]:
     for logger in loggers:
         logger.setLevel(logging.CRITICAL)
     try:
-        with patch.dict(os.environ, TUNE_ENVIRONMENT), warnings.catch_warnings():
+        with environment(TUNE_ENVIRONMENT), warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="ray")
             yield
     finally:

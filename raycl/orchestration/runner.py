@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
+from typing import Self
 
 from raycl.data import Source
 from raycl.errors import InputError, suggest
+from raycl.files import tidy_home
 from raycl.orchestration import data
 from raycl.orchestration.backend import Backend, InProcess
 from raycl.record import Row
@@ -24,6 +27,8 @@ from raycl.sweep.cost import cost
 DEVICES = ("auto", "cpu", "cuda")
 NO_RAY = "none"  # as an address: run in this process
 KEPT_IN = "Results are kept in "  # starts the line of a job's log that tells `raycl job fetch` where to look
+# A process has one Ray and one torch, so threads that run sweeps take turns.
+TURN = threading.RLock()
 
 _log = logging.getLogger("raycl")
 
@@ -41,6 +46,12 @@ class Runner(ExitStack):
         self._outbox.flush(patience=0)  # what an earlier sweep had to hold back
         if in_job():
             _log.warning("%s%s", KEPT_IN, store.uri)
+
+    def __enter__(self) -> Self:
+        self.store.remove_drafts()
+        tidy_home()
+        self.enter_context(TURN)
+        return self
 
     def complete(self, sweep: Sweep) -> None:
         """Run all that the store lacks of a sweep. Its tuning runs decide which other runs there are.

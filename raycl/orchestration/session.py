@@ -9,19 +9,18 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import ray
-from ray._private import ray_constants, services, utils, worker
-from ray._private.accelerators.nvidia_gpu import NvidiaGPUAcceleratorManager
-from ray._private.node import Node
-from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
 import raycl
 from raycl.errors import InputError
+from raycl.files import scratch
+from raycl.orchestration import ray_internals
 from raycl.orchestration.backend import local_gpus
+from raycl.orchestration.cores import allowed_cores
+from raycl.orchestration.environment import environment
 from raycl.store.location import public
 
 # Read by the processes that Ray starts.
@@ -31,16 +30,13 @@ EMBEDDED_ENVIRONMENT = {
     "RAY_USAGE_STATS_REPORT_URL": "http://127.0.0.1:9/",
     "RAY_worker_niceness": "0",  # Ray would lower their priority, and they would starve on a busy machine
 }
-# Ray has no switch for its probe of cloud metadata addresses. The probe and the usage report both live in the
-# API server, which starts even with `include_dashboard=False`. The two monitors only cost time.
-NOT_STARTED: dict[str, Any] = dict.fromkeys(
-    ("start_api_server", "start_monitor", "start_log_monitor"), lambda *_, **__: None
-)
 TOKEN_HELP = (
     "Put the cluster's token (`ray get-auth-token` on its head) in ~/.ray/auth_token or RAY_AUTH_TOKEN. "
     "If the cluster has none, set RAY_AUTH_MODE=disabled"
 )
 CONNECT_SECONDS = 10
+# A socket's path has at most 103 bytes on macOS and 107 on Linux, and Ray adds up to 64 to its folder's.
+LONGEST_FOLDER = 39
 
 
 def cluster_address(address: str | None) -> str | None:
@@ -57,7 +53,7 @@ def cluster_address(address: str | None) -> str | None:
 
 def embedded_gpus(device: str) -> int:
     """Importing torch takes seconds, so it is asked only if there is a GPU or one is required."""
-    if device == "auto" and not NvidiaGPUAcceleratorManager.get_current_node_num_accelerators():
+    if device == "auto" and not ray_internals.has_nvidia_gpu():
         return 0
     return local_gpus(device)
 
@@ -65,18 +61,36 @@ def embedded_gpus(device: str) -> int:
 @contextmanager
 def embedded(gpus: int) -> Iterator[None]:
     """A Ray of our own that listens on loopback, calls nothing outside, and has a token that dies with it."""
-    tokens = AuthenticationTokenLoader.instance()
     with ExitStack() as session:
-        session.callback(tokens.reset_cache)
-        session.callback(ray.shutdown)
+        folder = ray_internals.in_folder(session.enter_context(_ray_folder()))
+        ray_internals.forget_token()
+        session.callback(ray_internals.forget_token)
+        session.callback(ray.shutdown, wait_for_processes=True)  # or they would write to the folder again
         with (
-            patch.dict(os.environ, EMBEDDED_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32)),
-            patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False),  # read from the environment on import
-            patch.multiple(Node, **NOT_STARTED),
+            environment(EMBEDDED_ENVIRONMENT | {"RAY_AUTH_TOKEN": secrets.token_hex(32)}),
+            ray_internals.offline_start(),
         ):
-            tokens.reset_cache()
-            _init(address="local", num_gpus=gpus, include_dashboard=False)
+            _init(address="local", num_cpus=allowed_cores(), num_gpus=gpus, include_dashboard=False, **folder)
         yield
+
+
+@contextmanager
+def _ray_folder() -> Iterator[str]:
+    """A place for Ray's logs and sockets. If its path is too long for a socket's, Ray gets a link in /tmp."""
+    with ExitStack() as folders:
+        # One level down, because Ray opens its own folder to every user.
+        folder = folders.enter_context(scratch(os.environ.get("RAY_TMPDIR"))) / "ray"
+        folder.mkdir()
+        if len(os.fsencode(folder)) > LONGEST_FOLDER:
+            link = folders.enter_context(scratch("/tmp")) / "ray"
+            link.symlink_to(folder)
+            folder = link
+        try:
+            yield str(folder)
+        except Exception as error:
+            if not isinstance(error, InputError):
+                error.add_note(f"Ray's logs are in {folder.resolve()} until raycl next starts Ray.")
+            raise
 
 
 @contextmanager
@@ -91,14 +105,14 @@ def joined(address: str) -> Iterator[None]:
 def check_connected_to(address: str) -> None:
     """A process has one Ray, so another address could only be ignored."""
     own = ray.get_runtime_context().gcs_address
-    if address not in ("auto", own) and services.canonicalize_bootstrap_address(_answering(address)) != own:
+    if address not in ("auto", own) and ray_internals.canonical_address(_answering(address)) != own:
         raise InputError(f"--address: this process already uses the Ray at {own}. Call ray.shutdown() first")
 
 
 def _join(address: str) -> None:
     address = _answering(address)
     try:
-        with patch.object(ray_constants, "NUM_REDIS_GET_RETRIES", 3), _no_stderr():  # Ray's 20 take minutes
+        with ray_internals.few_retries(), _no_stderr():
             _init(address=address, runtime_env=_own_code())
     except AuthenticationError:
         raise InputError(f"--address: the token for {address} is missing or wrong. {TOKEN_HELP}") from None
@@ -110,12 +124,8 @@ def _join(address: str) -> None:
 
 
 def _init(**options: Any) -> None:
-    # Ray logs its driver's command line, where a store's URI may hold keys.
-    # It also prints each worker's death on stdout, among the results, whatever `log_to_driver` says.
-    with (
-        patch.object(utils, "get_entrypoint_name", lambda: "raycl"),
-        patch.object(worker, "listen_error_messages", lambda *_: None),
-    ):
+    debugger = {"PYTHONBREAKPOINT": os.environ.get("PYTHONBREAKPOINT", "")}  # Ray would leave its own there
+    with environment(debugger), ray_internals.quiet_start():
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
 
 
@@ -135,7 +145,7 @@ def _no_stderr() -> Iterator[None]:
 def _answering(address: str) -> str:
     """HOST:PORT, once Ray is seen to listen there. Ray would try a wrong address for minutes."""
     try:
-        found = str(services.canonicalize_bootstrap_address(address)) if address == "auto" else address
+        found = ray_internals.canonical_address(address) if address == "auto" else address
         place = urlsplit(f"//{found}")
         if not (place.hostname and place.port):
             raise ValueError("expected HOST:PORT, auto, or none")

@@ -172,7 +172,10 @@ class Watched(ExperienceReplay):
         if self.trouble == "raise":
             raise ValueError("a fault of the method's")
         if self.trouble == "crash":
+            os.write(2, b"\\xff\\xfe is not UTF-8")
             os._exit(9)
+        if self.trouble == "garbled":  # the one error that ends its worker, and so passes through Ray
+            raise MemoryError("caf\\udce9 " + "x" * 10**7)
         if (CONTROL / "leak").exists():
             leak()
 
@@ -215,7 +218,7 @@ class Watched:
             if driver.poll() is None:
                 kill_tree(driver.pid)
         shutil.rmtree(self.control, ignore_errors=True)
-        self.control.mkdir()
+        self.control.mkdir(exist_ok=True)
         (self.control / "started").touch()
 
     @property

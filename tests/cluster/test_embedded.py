@@ -2,6 +2,7 @@
 
 import ipaddress
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +14,7 @@ from cluster.rig import GUARDS, PATIENCE, ended, outcomes
 from helpers import cli
 
 from raycl import InputError, run
+from raycl.orchestration.cores import allowed_cores
 
 # The command line, with a gate before Ray: if raycl has not put every guard in place, Ray never starts.
 GATED = """
@@ -46,6 +48,7 @@ def init(**options):
 
 
 ray.init = init
+os.nice(1)
 main()
 """
 
@@ -57,7 +60,10 @@ def test_embedded_ray_is_guarded_quiet_and_reuses_its_workers(watched, undisturb
     sweep = watched.file.with_name("raising.yaml")
     sweep.write_text(watched.file.read_text() + "  - {trouble: raise}\n")
     script = GATED.replace("{names}", repr(list(GUARDS)))
-    driver = watched.held("-c", script, "run", sweep, "--store", "store", env={"HOME": str(empty)})
+    (temporary := tmp_path / ("too long for a socket " * 6)).mkdir()
+    (temporary / "raycl-0123abcd.tmp/ray").mkdir(parents=True)  # as a killed driver leaves it
+    environment = {"HOME": str(empty), "TMPDIR": str(temporary), "SLURM_CPUS_PER_TASK": "1"}
+    driver = watched.held("-c", script, "run", sweep, "--store", "store", env=environment)
 
     assert Path("allowed").exists()
     family = [psutil.Process(driver.pid), *psutil.Process(driver.pid).children(recursive=True)]
@@ -67,6 +73,10 @@ def test_embedded_ray_is_guarded_quiet_and_reuses_its_workers(watched, undisturb
     for place in (place for found in sockets for place in (found.laddr, found.raddr) if place):
         assert ipaddress.ip_address(place.ip.removeprefix("::ffff:")).is_loopback, sockets
     assert not [p for p in family if p.is_running() and any(w.endswith("dashboard.py") for w in p.cmdline())]
+    assert psutil.Process(watched.waiting[0]).nice() == family[0].nice() == min(os.nice(0) + 1, 19)
+    assert list(temporary.glob("raycl-*/ray/session_*/logs/raylet.out"))
+    (raylet,) = (process for process in family if process.name() == "raylet")
+    (link,) = (Path(word.partition("=")[2]) for word in raylet.cmdline() if word.startswith("--temp_dir="))
 
     watched.release()
     status, errors = ended(driver)
@@ -78,7 +88,52 @@ def test_embedded_ray_is_guarded_quiet_and_reuses_its_workers(watched, undisturb
     stored = outcomes("store")
     assert {key: row for key, row in stored.items() if row["status"] != "failed"} == undisturbed
     assert len(stored) == len(watched.started) == watched.RUNS + 24
-    assert len(set(watched.started)) <= psutil.cpu_count()
+    assert len(set(watched.started)) == 1  # the one core that Slurm gave it
+    assert (list(temporary.rglob("*raycl*")), list(temporary.rglob("ray")), link.parent.exists()) == (
+        [],
+        [],
+        False,
+    )
+
+
+@pytest.mark.parametrize(
+    ("cgroups", "files", "slurm", "expected"),
+    [
+        (None, {}, {}, 8),
+        ("0::/", {"cpu.max": "max 100000"}, {}, 8),
+        ("0::/", {"cpu.max": "1600000 100000"}, {}, 8),
+        ("0::/", {"cpu.max": "50000 100000"}, {}, 1),
+        ("0::/user/job", {"user/cpu.max": "350000 100000", "user/job/cpu.max": "max 100000"}, {}, 3),
+        ("0::/user/job", {"user/other/cpu.max": "100000 100000"}, {}, 8),
+        (
+            "2:cpu,cpuacct:/docker/id",
+            {"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"},
+            {},
+            2,
+        ),
+        ("1:cpu:/\n0::/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, {}, 8),
+        (None, {}, {"SLURM_CPUS_ON_NODE": "6"}, 6),
+        (None, {}, {"SLURM_CPUS_ON_NODE": "6", "SLURM_CPUS_PER_TASK": "3"}, 3),
+        (None, {}, {"SLURM_CPUS_PER_TASK": "32"}, 8),
+    ],
+)
+def test_the_cores_are_the_least_of_affinity_cgroups_and_slurm(cgroups, files, slurm, expected, monkeypatch):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: set(range(8)))
+    monkeypatch.setattr(os, "environ", slurm)
+    files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+    for name, text in (files | ({"proc/self/cgroup": cgroups} if cgroups else {})).items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_text(text + "\n")
+    assert allowed_cores(Path.cwd()) == expected
+
+
+def test_a_process_that_is_bound_to_one_core_is_allowed_one():
+    usual = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(usual)})
+    try:
+        assert allowed_cores() == 1
+    finally:
+        os.sched_setaffinity(0, usual)
 
 
 def test_only_rays_api_server_can_reach_the_metadata_probe():

@@ -7,6 +7,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import psutil
 import pytest
 from cluster.rig import ended, outcomes, until
 from helpers import cli
@@ -56,33 +57,33 @@ def test_a_node_is_killed_and_replaced(run, cluster, watched, undisturbed):
     assert (ended(driver)[0], outcomes("store")) == (0, undisturbed)
 
 
-def test_the_cache_actor_is_killed(run, cluster, watched, undisturbed):
-    driver = run(held=True)
-    (cache,) = (p for p in cluster.processes(cluster.nodes[0]) if p.name().startswith("ray::Cache"))
-    cache.kill()
-    watched.release()
-    assert (ended(driver)[0], outcomes("store")) == (0, undisturbed)
-    assert len(watched.started) == watched.RUNS
+def test_the_driver_is_killed_and_then_interrupted(run, watched, undisturbed, tmp_path):
+    def stored():
+        return {row["run_id"]: row for row in Store("store").table().to_pylist()}
 
-
-@pytest.mark.parametrize(
-    ("sent", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)], ids=["9", "ctrl-c"]
-)
-def test_the_driver_is_stopped(run, watched, undisturbed, sent, status):
-    driver = run(held=True)
-    driver.send_signal(sent)
-    assert ended(driver)[0] == status
-    before = {row["run_id"]: row for row in Store("store").table().to_pylist()}
+    before = {}
+    for sent, expected in ((signal.SIGKILL, -9), (signal.SIGINT, 130)):
+        watched.reset()
+        driver = run(held=True)
+        until(lambda before=before: len(stored()) > len(before), "a new run")
+        driver.send_signal(sent)
+        status, errors = ended(driver)
+        assert status == expected
+        assert f"{watched.RUNS - len(before)} runs to do" in errors
+        assert bool(list((tmp_path / "tmp").glob("raycl-*"))) == (sent == signal.SIGKILL)
+        assert before.items() <= stored().items()
+        before = stored()
+        until(lambda: not any(map(psutil.pid_exists, watched.waiting)), "its workers to end")
     watched.release()
     again = run()
     assert (again.returncode, outcomes("store")) == (0, undisturbed)
     assert f"{watched.RUNS - len(before)} runs to do" in again.stderr
-    assert all(row == before.get(row["run_id"], row) for row in Store("store").table().to_pylist())
+    assert before.items() <= stored().items()
 
 
 def test_tunes_folder_is_deleted(run, cluster, watched, undisturbed, tmp_path):
     driver = run(held=True)
-    (storage,) = (tmp_path / "tmp").glob("raycl-tune-*")
+    (storage,) = (tmp_path / "tmp").glob("raycl-*.tmp")
     for folder in (storage, cluster.folder / "ray/session_latest/artifacts"):
         # Moved first, since Tune may be writing there.
         shutil.rmtree(folder.rename(folder.with_name("deleted")), ignore_errors=True)
@@ -91,8 +92,12 @@ def test_tunes_folder_is_deleted(run, cluster, watched, undisturbed, tmp_path):
     assert (ended(driver)[0], outcomes("store")) == (0, undisturbed)
 
 
-def test_the_drivers_disk_is_full_for_a_while(run, watched, undisturbed):
+def test_the_cache_actor_is_killed_and_the_drivers_disk_is_full_for_a_while(
+    run, cluster, watched, undisturbed
+):
     driver = run(held=True)
+    (cache,) = (p for p in cluster.processes(cluster.nodes[0]) if p.name().startswith("ray::Cache"))
+    cache.kill()
     limit = functools.partial(resource.prlimit, driver.pid, resource.RLIMIT_FSIZE)
     usual = limit((1000, resource.RLIM_INFINITY))  # no row fits: not in the store, nor under RAYCL_HOME
     watched.release()
@@ -101,6 +106,7 @@ def test_the_drivers_disk_is_full_for_a_while(run, watched, undisturbed):
     status, errors = ended(driver)
     assert "Results are held" in errors
     assert (status, outcomes("store")) == (0, undisturbed)
+    assert len(watched.started) == watched.RUNS
 
 
 def test_the_bucket_is_out_of_reach_for_a_while(run, watched, undisturbed, bucket, home, monkeypatch):
@@ -143,9 +149,11 @@ def test_a_pack_runs_out_of_memory(run, watched, undisturbed):
 
 def test_a_run_that_always_kills_its_worker_fails_alone(cluster, watched):
     sweep = watched.file.with_name("crashing.yaml")
-    sweep.write_text(watched.file.read_text().replace("24", "1") + "  - {trouble: crash}\n")
+    sweep.write_text(watched.file.read_text().replace("24", "1") + "  - {trouble: [crash, garbled]}\n")
     done = cli("run", sweep, "--address", cluster.address, "--store", "store", env=cluster.client)
     assert done.returncode == 1
-    assert sorted(row["status"] for row in outcomes("store").values()) == ["done"] * 4 + ["failed"]
+    assert sorted(row["status"] for row in outcomes("store").values()) == ["done"] * 4 + ["failed"] * 2
     assert "1 run failed" in done.stderr
     assert "Its worker died each time" in done.stderr
+    assert "MemoryError: caf\\udce9 xxx" in done.stderr
+    assert len(done.stderr) < 10_000

@@ -147,11 +147,6 @@ def test_a_job_writes_to_a_bucket_and_no_key_is_left_anywhere(cluster, laptop, w
     assert [file for file in files if any(key in file.read_bytes() for key in keys)] == []
 
 
-def test_a_cluster_that_can_never_have_a_gpu_is_an_error(laptop):
-    done = laptop("submit", "quickstart", "--device", "cuda", status=2)
-    assert "has no GPU and cannot add one" in done.stderr
-
-
 @pytest.mark.parametrize("token", ["", "wrong"])
 def test_a_missing_or_wrong_token_is_refused(cluster, laptop, token):
     environment = laptop.environment | {"RAY_AUTH_TOKEN": token}
@@ -172,18 +167,30 @@ from raycl.orchestration import driver
 ray._private.utils.compute_version_info = lambda: (ray.__version__, platform.python_version())
 main()
 """
+OTHER_RAY, OTHER_PYTHON = "ray.__version__ = '2.60.0'", "platform.python_version = lambda: '3.99.0'"
 
 
-@pytest.mark.parametrize(
-    ("pretence", "cause"),
-    [("ray.__version__ = '2.60.0'", "2.60.0"), ("platform.python_version = lambda: '3.99.0'", "3.99.0")],
-    ids=["ray", "python"],
-)
-def test_another_version_is_refused(cluster, laptop, pretence, cause):
-    script = PRETENDING.format(pretence=pretence)
-    for command, address in (("submit", cluster.url), ("run", cluster.address)):
-        arguments = [sys.executable, "-c", script, command, "quickstart", "--address", address]
-        done = subprocess.run(arguments, env=os.environ | laptop.environment, capture_output=True, text=True)
+def pretending(pretence, laptop, *arguments):
+    command = [sys.executable, "-c", PRETENDING.format(pretence=pretence), *arguments]
+    return subprocess.run(command, env=os.environ | laptop.environment, capture_output=True, text=True)
+
+
+def test_a_laptop_with_another_python_submits_and_hears_that_there_is_no_gpu(cluster, laptop):
+    done = pretending(
+        OTHER_PYTHON, laptop, "submit", "quickstart", "--device", "cuda", "--address", cluster.url
+    )
+    assert (done.returncode, "Traceback" in done.stderr) == (2, False)
+    assert "is submitted" in done.stderr
+    assert "has no GPU and cannot add one" in done.stderr
+
+
+def test_another_ray_is_refused_and_so_is_another_python_on_a_node(cluster, laptop):
+    for pretence, command, address, cause in (
+        (OTHER_RAY, "submit", cluster.url, "2.60.0"),
+        (OTHER_RAY, "run", cluster.address, "2.60.0"),
+        (OTHER_PYTHON, "run", cluster.address, "3.99.0"),
+    ):
+        done = pretending(pretence, laptop, command, "quickstart", "--address", address)
         assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
         assert cause in done.stderr
     assert not Path("raycl-results").exists()

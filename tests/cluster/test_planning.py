@@ -1,12 +1,14 @@
 """What is decided without a cluster: its file, its capacity, and who gets which runs."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import pytest
 import ray
 import yaml
 from helpers import ROOT, specs
+from packaging.requirements import Requirement
 
 from raycl.orchestration import capacity
 from raycl.orchestration.capacity import Capacity
@@ -43,6 +45,15 @@ def test_cluster_yaml_passes_rays_schema():
         "spot",
     )
     assert all((ROOT / source).exists() for source in CONFIG["file_mounts"].values())
+
+
+def test_cluster_yaml_pins_what_decides_a_result_within_raycls_bounds():
+    """A worker that starts tomorrow installs anew, and must get what today's has."""
+    pins = dict(re.findall(r"(\w+)(?:\[\S+\])?==([\d.]+)", " ".join(CONFIG["setup_commands"])))
+    assert pins.keys() == {"ray", "torch", "torchvision", "numpy"}
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    bounds = {found.name: found.specifier for found in map(Requirement, project["dependencies"])}
+    assert all(version in bounds[name] for name, version in pins.items())
 
 
 @pytest.mark.parametrize(("device", "expected"), [("auto", (8, 0)), ("cuda", (8, 0)), ("cpu", (0, 32))])
