@@ -9,8 +9,10 @@ class InputError(ValueError):
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
-    """The end of a message about a misspelt word: the nearest choice, or else all of them."""
-    names = sorted(choices)
-    if nearest := difflib.get_close_matches(word.lower(), names, n=1, cutoff=0.5):
-        return f"Did you mean {nearest[0]!r}?"
+    """The end of a message about a misspelt word: a choice that is close to it, or else all of them."""
+    names, word = sorted(choices), word.lower()
+    shuffled = [name for name in names if sorted(name) == sorted(word)]
+    completed = [name for name in names if len(word) > 3 and name.startswith(word)]
+    if close := shuffled or difflib.get_close_matches(word, names, cutoff=0.75) or completed:
+        return f"Did you mean {close[0]!r}?"
     return f"Choose from: {', '.join(names)}."
