@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, dataclass_transform, get_type_hints
 
 from raycl.errors import InputError, suggest
+from raycl.revisions.plugin import Fingerprint
 
 Scalar = bool | int | float | str | None
 Settings = Mapping[str, Scalar]
@@ -50,6 +51,11 @@ class Component:
         """The file that defines it, or else the name of its module, as for a notebook."""
         return getattr(sys.modules.get(cls.__module__), "__file__", None) or cls.__module__
 
+    @classmethod
+    def fingerprint(cls) -> Fingerprint:
+        """A plug-in's code, as it is now."""
+        return Fingerprint(cls, {registry.kind: registry for registry in Registry._all})
+
     def settings(self) -> dict[str, Scalar]:
         """The settings that can change a result."""
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -86,10 +92,8 @@ def fold(name: str) -> str:
 class _CodeDigest:
     """Worked out when it is read: what a class calls may be defined after it, or defined again."""
 
-    def __get__(self, _: object, owner: type) -> str:
-        from raycl.fingerprint import Fingerprint
-
-        return Fingerprint(owner).digest
+    def __get__(self, _: object, owner: type[Component]) -> str:
+        return owner.fingerprint().digest
 
 
 C = TypeVar("C", bound=Component)
@@ -131,14 +135,15 @@ class Registry(Mapping[str, type[C]], Generic[C]):
         return register
 
     @classmethod
-    def added_by(cls, origin: str) -> list[type[Component]]:
-        return [part for registry in cls._all for part in registry.values() if part.origin() == origin]
+    def parts(cls) -> list[type[Component]]:
+        """Of every kind."""
+        return [part for registry in cls._all for part in registry.values()]
 
     @classmethod
-    def forget(cls, origin: str) -> None:
-        """Remove what a file has added, of every kind."""
+    def forget(cls, module: str) -> None:
+        """Remove what a module has added, of every kind."""
         for registry in cls._all:
-            for key in [key for key, found in registry._origins.items() if found == origin]:
+            for key in [key for key, part in registry._classes.items() if part.__module__ == module]:
                 del registry._classes[key], registry._origins[key]
 
     def find(self, name: str) -> type[C]:

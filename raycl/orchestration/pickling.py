@@ -1,24 +1,29 @@
 """Packs as bytes that any worker can open."""
 
+import io
 import pickle
 import sys
+from types import ModuleType
+from typing import Any
 
 from ray import cloudpickle
 
 from raycl.errors import InputError
-from raycl.fingerprint import Fingerprint
 from raycl.sweep.packs import Pack
 
 
 def wrapped(pack: Pack) -> bytes:
     """A user's own code travels with the pack, so workers need no copy of its files."""
     plugins = {type(part) for spec in pack for part in spec.cell.parts.values() if not part.is_built_in()}
-    names = {name for plugin in plugins for name in Fingerprint(plugin).modules}
+    prints = [plugin.fingerprint() for plugin in plugins]
+    names = {name for found in prints for name in found.modules} & sys.modules.keys()
+    late = {name: sys.modules[name] for found in prints for name in found.imported_late & names}
     modules = [sys.modules[name] for name in names - cloudpickle.list_registry_pickle_by_value()]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        return bytes(cloudpickle.dumps(pack))
+        _Pickler(file := io.BytesIO(), names).dump(_Parcel(pack, late))
+        return file.getvalue()
     except (TypeError, pickle.PicklingError) as error:
         listed = ", ".join(sorted(plugin.name for plugin in plugins))
         raise InputError(
@@ -27,3 +32,37 @@ def wrapped(pack: Pack) -> bytes:
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+class _Parcel:
+    """Unpickles as its pack."""
+
+    def __init__(self, pack: Pack, modules: dict[str, ModuleType]) -> None:
+        self._contents = pack, modules
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unwrapped, self._contents
+
+
+def _unwrapped(pack: Pack, modules: dict[str, ModuleType]) -> Pack:
+    sys.modules.update(modules)  # where an import inside a function will find them
+    return pack
+
+
+class _Pickler(cloudpickle.CloudPickler):
+    """Makes a module before it fills it. cloudpickle's way never ends for modules that import each other."""
+
+    def __init__(self, file: io.BytesIO, modules: set[str]) -> None:
+        super().__init__(file)
+        self._modules, self._unused = modules, sys.modules.keys() - modules
+
+    def reducer_override(self, value: Any) -> Any:
+        if not (isinstance(value, ModuleType) and value.__name__ in self._modules):
+            return super().reducer_override(value)
+        left_out = {"__builtins__", "__loader__", "__spec__", "__source__"}
+        # A package also holds any module of its own that something else has imported.
+        left_out |= {name for name in vars(value) if f"{value.__name__}.{name}" in self._unused}
+        members = {name: member for name, member in vars(value).items() if name not in left_out}
+        if "__path__" in members:
+            members["__path__"] = []
+        return ModuleType, (value.__name__,), members

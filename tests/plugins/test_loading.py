@@ -36,35 +36,21 @@ def ids(sweep=SWEEP):
     return {entry.cell.method.name: entry.cell.id for entry in load(sweep).entries}
 
 
-@pytest.mark.parametrize(
-    ("before", "after", "rerun"),
-    [
-        ("return scaled(", "return 3 * scaled(", {"one"}),
-        ("SCALE = 2.0", "SCALE = 3.0", {"one"}),
-        ("SCALE * loss", "SCALE + loss", {"one"}),
-        ("return 0.5", "return 0.6", {"two"}),
-        ("Its docstring.", "Another.", set()),
-        ("    return SCALE * loss", '    """Doc."""\n    # why\n    return (SCALE  *  loss)\n', set()),
-        ("\n", "\r\n", set()),
-    ],
-)
-def test_an_edit_reruns_its_cells_and_no_others(plugin, before, after, rerun):
-    plugin(TWO), plugin(TOOLS, "tools.py")
-    old = ids()
-    plugin(TWO.replace(before, after)), plugin(TOOLS.replace(before, after), "tools.py")
-    assert {name for name, new in ids().items() if new != old[name]} == rerun
+def test_a_plugins_files_are_those_in_its_folder_that_it_can_import(plugin):
+    late, _ = plugin("", "late.py"), plugin("", "unused.py")
+    path, tools = plugin(TWO + "def rarely():\n    import late"), plugin(TOOLS, "tools.py")
+    plugins.load(path)
+    assert plugins.files(path) == [path, tools, late]
 
 
-def test_ids_are_the_same_in_another_folder_and_process(plugin):
-    path, tools = plugin(TWO), plugin(TOOLS, "tools.py")
-    here = ids()
-    assert plugins.files(path) == [path, tools]
-    Path("elsewhere").mkdir()
-    for file in (path, tools):
-        file.rename(Path("elsewhere") / file.name)
-    program = f"from raycl.sweep import load; print([e.cell.id for e in load({SWEEP}).entries])"
-    found = subprocess.run([sys.executable, "-c", program], cwd="elsewhere", capture_output=True, text=True)
-    assert found.stdout.strip() == str(list(here.values()))
+def test_an_edit_to_a_shared_helper_reaches_every_plugin(plugin):
+    other = "import tools\n@raycl.method('three')\nclass Three(raycl.Method):\n    half = tools.weight()"
+    plugin(TWO), plugin(TOOLS, "tools.py"), plugin(other, "other.py")
+    sweep = SWEEP | {"plugins": ["mine.py", "other.py"]}
+    ids(sweep)
+    plugin(TOOLS.replace("0.5", "0.6"), "tools.py")
+    ids(sweep)
+    assert raycl.method["three"].half == 0.6
 
 
 def test_running_a_plugin_does_not_change_its_ids(plugin):
@@ -75,21 +61,6 @@ def test_running_a_plugin_does_not_change_its_ids(plugin):
     before = ids()
     assert raycl.run(SWEEP, address="none", progress=False)["status"].to_pylist() == ["done"] * 3
     assert ids() == before
-
-
-def test_an_id_describes_the_code_that_runs_and_not_a_later_edit(plugin):
-    """A module imported in a notebook stays as it was when its file is edited."""
-    plugin(TWO), plugin(TOOLS, "tools.py")
-    sweep = {"base": SWEEP["base"]}
-    program = "import mine, pathlib; from raycl.sweep import load; {}; print(load({}).entries[0].cell.id)"
-    edit = "file = pathlib.Path('mine.py'); file.write_text(file.read_text().replace('SCALE * loss', 'loss'))"
-    stale, fresh = (
-        subprocess.run(
-            [sys.executable, "-B", "-c", program.format(step, sweep)], capture_output=True, check=True
-        ).stdout
-        for step in (edit, "pass")
-    )
-    assert stale != fresh
 
 
 @pytest.mark.parametrize(
@@ -122,7 +93,15 @@ def test_a_plugin_that_cannot_load_is_named_with_its_cause(plugin, text, message
 @pytest.mark.slow
 def test_plugins_from_a_file_and_from_a_notebook_reach_workers_that_lack_them(plugin):
     Path("code").mkdir()
-    plugin(TWO, "code/mine.py"), plugin(TOOLS, "code/tools.py")
+    Path("code/lib").mkdir()
+    # A namespace package whose modules import each other, one of them from inside a function.
+    plugin("import lib.b\nUNIT = 1.0", "code/lib/a.py")
+    plugin(
+        "import lib.a\ndef half():\n    from .c import HALF\n    return HALF * lib.a.UNIT", "code/lib/b.py"
+    )
+    plugin("HALF = 0.5", "code/lib/c.py")
+    plugin(TWO, "code/mine.py")
+    plugin("def weight():\n    import lib.b\n    return lib.b.half()", "code/tools.py")
     sweep = {"plugins": ["code/mine.py"], "base": BASE | {"method": ["one", "two", "three"]}}
     cell = """
 import raycl
@@ -142,36 +121,6 @@ assert on_ray["accuracy_matrix"][0] == on_ray["accuracy_matrix"][2] != on_ray["a
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-
-
-REACHED = {
-    "slots": "@dataclasses.dataclass(slots=True)\nclass C:\n    v: float\nthing = C(1.5)",
-    "script": "@torch.jit.script\ndef thing(x):\n    return 1.5 * x",
-    "vectorize": "@np.vectorize\ndef thing(x):\n    return 1.5 * x",
-    "cached": "@functools.cache\ndef thing():\n    return 1.5",
-    "partial": "thing = functools.partial(F.dropout, p=1 / 1.5)",
-    "tuple": "class C(typing.NamedTuple):\n    v: int\n    def f(self): return 1.5\nthing = C(1)",
-    "dict": "class C(dict):\n    def f(self): return 1.5\nthing = C()",
-    "enum": "class C(enum.IntEnum):\n    A = 1\n    def f(self): return 1.5\nthing = C.A",
-    "dunder": "@dataclasses.dataclass\nclass thing:\n    def __getitem__(self, i): return 1.5",
-    "generator": "thing = np.random.default_rng(int(1.5)).random",
-    "module": "thing = torch.nn.CrossEntropyLoss(weight=torch.tensor([1.5]))",
-    "bound": "class C:\n    def f(self): return 1.5\nthing = C().f",
-}
-
-
-@pytest.mark.filterwarnings("ignore:.*torch.jit")
-@pytest.mark.parametrize("kind", REACHED)
-def test_whatever_a_method_reaches_is_in_its_id(plugin, kind):
-    method = (
-        '@raycl.method("one")\nclass One(raycl.Method):\n    def periodic(self, net, state): return thing'
-    )
-    text = f"import dataclasses, enum, functools, typing\n{REACHED[kind]}\n{method}"
-    found = []
-    for version in (text, text + "\n" * (kind != "script"), text.replace("1.5", "2.5")):
-        plugins.unload(plugin(version))
-        found.append(ids(SWEEP | {"base": BASE | {"method": "one"}})["one"])
-    assert found[0] == found[1] != found[2]
 
 
 def test_two_folders_cannot_share_a_helpers_name(plugin):

@@ -1,0 +1,1 @@
+"""How code enters a run's id. docs/ids.md has the rules."""
