@@ -17,10 +17,7 @@ def import_(name: str, path: Path) -> None:
     """Keep the data set at PATH under NAME. An official name takes only the official data."""
     from raycl.data import catalog
 
-    info = catalog.import_data(name, path)
-    print(f"{name}: {info}")
-    if info.test_cut:
-        print("It has no test split, so a tenth of each class was cut from its training rows.")
+    print(f"{name}: {catalog.import_data(name, path).summary}")
 
 
 @data.command()

@@ -1,17 +1,19 @@
 """A data set in its one canonical form, whatever file it came from."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from raycl.data.scale import stored
+from raycl.data.splits import Splits, listed
 from raycl.errors import InputError
 
 # The share of each class that a missing test split, or a validation split, takes from the training rows.
 HELD_OUT = 0.1
-# Of a data set's arrays. Reading one takes about twice its size in memory.
-MAX_BYTES = 4 * 2**30
 _LARGEST = float(np.finfo(np.float32).max)
 
 
@@ -32,20 +34,47 @@ class Raw(NamedTuple):
     x_test: np.ndarray | None = None
     y_test: np.ndarray | None = None
 
+    @classmethod
+    def parted(cls, x: np.ndarray, y: np.ndarray, train: int) -> "Raw":
+        """The first `train` rows for training, and any others for testing."""
+        return cls(x, y) if train == len(y) else cls(x[:train], y[:train], x[train:], y[train:])
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A data set as a reader finds it, with the choices that the reader made."""
+
+    raw: Raw
+    splits: Splits | None = None
+    columns: tuple[str, ...] = ()  # of the inputs and the labels
+    class_names: Sequence[str] = ()  # of the labels 0, 1, …
+    image_scale: str = ""  # how the pixels of image files were scaled; empty for arrays
+    left_out: tuple[str, ...] = ()  # besides other splits, and files
+    files: frozenset[str] = field(default=frozenset(), repr=False)  # all that are in some split
+
 
 @dataclass(frozen=True, kw_only=True)
 class DataInfo:
-    """What planning needs to know of a data set."""
+    """What planning needs to know of a data set, and how it was read."""
 
     id: str  # an official name, or a digest of the contents
     shape: tuple[int, ...]
     classes: int
     train: int
     test: int
-    unit_range: bool = True  # inputs lie in [0, 1], once pixels are divided by 255
+    unit_range: bool = True  # training inputs lie in [0, 1], once pixels are divided by 255
     test_cut: bool = False  # the file had no test split, so one was cut from its training rows
     origin: str = field(default="", compare=False)  # the path that it was read from
     side: int | None = field(default=None, compare=False)  # what its images were asked to be resized to
+    readers: int = field(default=0, compare=False)  # the version of those that read it
+    unchecked: bool = field(default=False, compare=False)  # earlier readers did, and the original is gone
+    class_names: tuple[str, ...] = field(default=(), compare=False)
+    splits: tuple[str, ...] = field(default=(), compare=False)  # the names of those that were used
+    columns: tuple[str, ...] = field(default=(), compare=False)  # of the inputs and the labels
+    scale: str = field(default="", compare=False)
+    left_out: tuple[str, ...] = field(default=(), compare=False)
+    stand_in: str = field(default="", compare=False)  # the split, such as val, that served as the test split
+    repeated: int = field(default=0, compare=False)  # test rows that are also training rows
 
     def __str__(self) -> str:
         shape = "x".join(map(str, self.shape))
@@ -54,15 +83,30 @@ class DataInfo:
     @property
     def caveats(self) -> list[str]:
         """What a reader of scores on this data should know, a sentence each."""
+        name = Path(self.origin).name or self.id
         cut = "The data has no test split, so a tenth of each class's training rows served as one."
-        return [cut] if self.test_cut else []
+        sentences = {
+            cut: self.test_cut,
+            f"In {name}, {self.stand_in} served as the test split.": self.stand_in,
+            f"In {name}, {self.repeated:,} of {self.test:,} test rows are also training rows.": self.repeated,
+            f"An earlier raycl may have misread {name}, and the original is gone.": self.unchecked,
+        }
+        return [sentence for sentence, holds in sentences.items() if holds]
+
+    @property
+    def summary(self) -> str:
+        """What was read, in a line; and in a second, what was left out and the caveats."""
+        clauses = [
+            f"{self}" + f" ({listed(self.class_names)})" * bool(self.class_names),
+            self.splits and f"from {' and '.join(self.splits)}",
+            self.columns and "inputs from the column {} and labels from {}".format(*self.columns),
+            self.scale,
+        ]
+        notes = [f"Left out: {listed(self.left_out, 10)}."] * bool(self.left_out) + self.caveats
+        return "; ".join(str(clause) for clause in clauses if clause) + f".\n{' '.join(notes)}".rstrip()
 
 
-def past_the_limit(what: str, size: int) -> str:
-    return f"{what} would take {size / 2**30:,.1f} GiB, and the limit is {MAX_BYTES // 2**30} GiB"
-
-
-def canonical(raw: Raw) -> tuple[Arrays, DataInfo]:
+def canonical(raw: Raw, image_scale: str = "", class_names: Sequence[str] = ()) -> tuple[Arrays, DataInfo]:
     """Check a data set and put it in an order that depends on its contents alone."""
     if (raw.x_test is None) != (raw.y_test is None):
         raise InputError("it has only one of x_test and y_test")
@@ -72,19 +116,19 @@ def canonical(raw: Raw) -> tuple[Arrays, DataInfo]:
     if splits[0][0].shape[1:] != splits[-1][0].shape[1:]:
         shapes = [x.shape[1:] for x, _ in splits]
         raise InputError(f"training rows have shape {shapes[0]}, but test rows {shapes[1]}")
-    inputs = _as_stored([x for x, _ in splits])
-    labels, names = _numbered([y for _, y in splits])
+    labels, names = _numbered([y for _, y in splits], class_names)
+    inputs, scale = stored([x for x, _ in splits], scaled=bool(image_scale))
 
     digest = hashlib.sha256(repr((inputs[0].shape[1:], inputs[0].dtype.name)).encode())
-    orders = []
+    keys, orders = [], []
     for x, y in zip(inputs, labels, strict=True):
-        keys = np.array([_row_key(row, label) for row, label in zip(x, y.tolist(), strict=True)], "S16")
-        orders.append(np.argsort(keys, kind="stable"))
-        digest.update(keys[orders[-1]].tobytes() + b"|")
+        keys.append(np.array([_row_key(row, label) for row, label in zip(x, y.tolist(), strict=True)], "S16"))
+        orders.append(np.argsort(keys[-1], kind="stable"))
+        digest.update(keys[-1][orders[-1]].tobytes() + b"|")
     # Cutting row numbers, not rows, saves a copy of the data.
     train, test = orders if len(splits) == 2 else hold_out(orders[0], labels[0][orders[0]])[::2]
     arrays = Arrays(inputs[0][train], labels[0][train], inputs[-1][test], labels[-1][test])
-    if untested := np.delete(names, arrays.y_test).tolist():
+    if untested := np.delete(np.array(names, object), arrays.y_test).tolist():
         cause = "no test rows" if len(splits) == 2 else "only one row, so none can be cut for testing"
         others = f" (nor can {len(untested) - 1:,} more classes be tested)" * (len(untested) > 1)
         raise InputError(f"the class {untested[0]!r} has {cause}{others}")
@@ -94,9 +138,21 @@ def canonical(raw: Raw) -> tuple[Arrays, DataInfo]:
         classes=len(names),
         train=len(arrays.y_train),
         test=len(arrays.y_test),
-        unit_range=all(x.dtype == np.uint8 or (x.min() >= 0 and x.max() <= 1) for x in inputs),
+        unit_range=bool(inputs[0].dtype == np.uint8 or (inputs[0].min() >= 0 and inputs[0].max() <= 1)),
         test_cut=len(splits) == 1,
+        repeated=int(np.isin(keys[-1][test], keys[0][train]).sum()),
+        class_names=tuple(map(str, names)),
+        scale=image_scale or scale,
     )
+
+
+def one_a_row(y: np.ndarray) -> np.ndarray:
+    """Labels in a column, or one-hot, as a vector. Any others are left as they are."""
+    if y.ndim == 2 and y.shape[1] == 1:
+        return y[:, 0]
+    if y.ndim == 2 and y.dtype.kind in "buif" and np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all():
+        return np.asarray(y.argmax(1))
+    return y
 
 
 def hold_out(x: np.ndarray, y: np.ndarray) -> Arrays:
@@ -115,10 +171,7 @@ def _row_key(row: np.ndarray, label: int) -> bytes:
 def _checked(x: np.ndarray, y: np.ndarray, split: str) -> tuple[np.ndarray, np.ndarray]:
     if x.dtype.kind not in "buif" or not 2 <= x.ndim <= 4 or not x.size:
         raise InputError(f"x_{split} should be rows of numbers, but is {x.dtype} with shape {x.shape}")
-    if y.ndim == 2 and y.shape[1] == 1:
-        y = y[:, 0]
-    elif y.ndim == 2 and y.dtype.kind in "buif" and np.isin(y, (0, 1)).all() and (y.sum(1) == 1).all():
-        y = y.argmax(1)  # one-hot
+    y = one_a_row(y)
     if y.dtype.kind not in "buifUS":
         raise InputError(f"y_{split} should be whole numbers or text, but is {y.dtype}")
     if y.ndim != 1:
@@ -137,38 +190,15 @@ def _checked(x: np.ndarray, y: np.ndarray, split: str) -> tuple[np.ndarray, np.n
     return x, y
 
 
-def _as_stored(inputs: list[np.ndarray]) -> list[np.ndarray]:
-    """Pixels as uint8, whether they were saved as 0 … 255 or divided by 255; anything else as float32."""
-    if all(x.dtype == np.uint8 for x in inputs):
-        return inputs
-    low, high = min(x.min() for x in inputs), max(x.max() for x in inputs)
-    if low >= 0 and 0.5 / 255 < high <= 255:  # smaller numbers would all round to a pixel of 0
-        scale = np.float32(255 if high <= 1 else 1)
-        pixels = [_as_pixels(x, scale) for x in inputs]
-        if all(x is not None for x in pixels):
-            return [x for x in pixels if x is not None]
-    return [x.astype(np.float32, copy=False) for x in inputs]
-
-
-def _as_pixels(x: np.ndarray, scale: np.float32) -> np.ndarray | None:
-    """None unless every scaled value is a whole number. It goes a few rows at a time, to stay in cache."""
-    pixels = np.empty(x.shape, np.uint8)
-    step = max(1, 2**16 // x[0].size)
-    for start in range(0, len(x), step):
-        scaled = x[start : start + step] * scale
-        pixels[start : start + step] = rounded = np.rint(scaled)
-        if np.abs(scaled - rounded).max() >= 1e-3:
-            return None
-    return pixels
-
-
-def _numbered(labels: list[np.ndarray]) -> tuple[list[np.ndarray], np.ndarray]:
-    """Labels as their rank among the distinct training labels, and those."""
-    names = np.unique(labels[0])
-    if len(names) < 2:
+def _numbered(labels: list[np.ndarray], names: Sequence[str]) -> tuple[list[np.ndarray], list[object]]:
+    """Labels as their rank among the distinct training labels, and those, by name if they have one."""
+    classes = np.unique(labels[0])
+    named: dict[object, str] = dict(enumerate(names))
+    if len(classes) < 2:
         raise InputError("it needs at least two classes")
     if len({y.dtype.kind in "US" for y in labels}) > 1:
         raise InputError("the labels of one split are text, and those of the other are numbers")
-    if len(unseen := labels[-1][~np.isin(labels[-1], names)]):
-        raise InputError(f"the test label {unseen[0].item()!r} has no training rows")
-    return [np.searchsorted(names, y).astype(np.int64) for y in labels], names
+    if unseen := labels[-1][~np.isin(labels[-1], classes)][:1].tolist():
+        raise InputError(f"the test label {named.get(unseen[0], unseen[0])!r} has no training rows")
+    numbers = [np.searchsorted(classes, y).astype(np.int64) for y in labels]
+    return numbers, [named.get(label, label) for label in classes.tolist()]

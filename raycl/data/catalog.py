@@ -8,6 +8,7 @@ RAYCL_HOME/data/paths/KEY.json    what a path held, by its files' sizes and time
 import contextlib
 import dataclasses
 import json
+import logging
 import os
 import re
 import tempfile
@@ -17,16 +18,20 @@ from pathlib import Path
 
 import numpy as np
 
-from raycl.data import official, readers
-from raycl.data.arrays import Arrays, DataInfo, Raw, canonical
+from raycl.data import official, readers, scale
+from raycl.data.arrays import Arrays, DataInfo, Reading, canonical
 from raycl.data.official import OFFICIAL
+from raycl.data.tree import File
 from raycl.errors import InputError, suggest
 from raycl.files import atomic, home
 from raycl.hashing import digest
 
 _NAME = re.compile(r"\w[\w.-]{0,99}")
-_READERS = 3  # raise it when a reader makes something else of the same files, so that they are read again
+# Raise it when a reader makes something else of the same files, so that paths and names are read again.
+_READERS = 4
 MAX_SIDE = 1024
+
+_log = logging.getLogger("raycl")
 
 
 def import_data(name: str, path: str | Path) -> DataInfo:
@@ -44,17 +49,21 @@ def describe(dataset: str, folder: Path) -> DataInfo:
     """What a name, or a path relative to `folder`, stands for. An official name needs no data."""
     name = official.spelled(dataset)
     if name in OFFICIAL:
+        if (folder / dataset).is_dir():
+            _log.warning(
+                "%s is the official data set. For the folder of that name, write ./%s", name, dataset
+            )
         return OFFICIAL[name]
-    if _NAME.fullmatch(name) and (entry := _folder() / "names" / f"{name}.json").exists():
-        return _read_entry(entry)
     path, side = _located(dataset, folder)
+    if _NAME.fullmatch(name) and (entry := _folder() / "names" / f"{name}.json").exists():
+        info = _up_to_date(entry)
+        if path.exists():
+            _refuse_a_rival(dataset, info, path)
+        return info
     if not dataset or not path.exists():
         hint = suggest(name, {*OFFICIAL, *imported()})
         raise InputError(f"{dataset!r} is not the name of a data set, and {path} does not exist. {hint}")
-    with _about(path):
-        stamps = [_stamp(file.path) for file in readers.files_of(path)]
-    entry = _folder() / "paths" / f"{digest([_READERS, str(path), side, stamps])}.json"
-    return _read_entry(entry) if entry.exists() else _import(path, side, entry)
+    return _at(path, side)
 
 
 def imported() -> dict[str, DataInfo]:
@@ -86,7 +95,9 @@ def load(info: DataInfo) -> Arrays:
             "Import it again"
         )
     with tempfile.TemporaryDirectory() as downloads:
-        arrays, found = _canonical(official.fetch(info.id, Path(downloads)), Path(downloads), info.id)
+        arrays, found = _canonical(
+            Reading(official.fetch(info.id, Path(downloads))), Path(downloads), info.id
+        )
     _save(arrays, found, _folder() / "names" / f"{info.id}.json")
     return arrays
 
@@ -95,54 +106,123 @@ def _folder() -> Path:
     return home() / "data"
 
 
+def _at(path: Path, side: int | None) -> DataInfo:
+    with _about(path):
+        stamps = [_stamp(file) for file in readers.files_of(path)]
+    entry = _folder() / "paths" / f"{digest([_READERS, str(path), side, stamps])}.json"
+    return _read_entry(entry) if entry.exists() else _import(path, side, entry)
+
+
+def _refuse_a_rival(name: str, info: DataInfo, path: Path) -> None:
+    """A name and a path that are written alike must hold the same data."""
+    try:
+        if _at(path, info.side).id == info.id:
+            return
+        found = "holds other data"
+    except readers.NoDataError:
+        return
+    except InputError as error:
+        found = f"is refused ({error})"
+    raise InputError(
+        f"{name!r} is both a name, imported from {info.origin}, and the path {path}, which {found}. "
+        f"Write ./{name} for the path, or import the data that you mean under another name"
+    )
+
+
+def _up_to_date(entry: Path) -> DataInfo:
+    """A name that earlier readers imported holds only if today's make the same of its original."""
+    info = _read_entry(entry)
+    if info.readers == _READERS or info.id in OFFICIAL:
+        return info
+    origin = Path(info.origin)
+    again = f"raycl data import {entry.stem} {origin}" + f"@{info.side}" * bool(info.side)
+    earlier = f"{entry.stem} was imported by an earlier raycl, which misread some data"
+    if not origin.exists():
+        if not _is_well_scaled(load(info)):
+            raise InputError(f"{earlier}, and its scale looks wrong. With the original back, run: {again}")
+        return dataclasses.replace(info, unchecked=True)
+    try:
+        found = _at(origin, info.side)
+    except InputError as error:
+        raise InputError(f"{earlier}, and its original is now refused: {error}") from None
+    if found.id != info.id:
+        raise InputError(f"{earlier}, and its original now reads otherwise. Run: {again}")
+    _save(None, found, entry)
+    return found
+
+
+def _is_well_scaled(arrays: Arrays) -> bool:
+    return np.array_equal(scale.stored([arrays.x_train], scaled=False)[0][0], arrays.x_train)
+
+
 def _located(text: str, folder: Path) -> tuple[Path, int | None]:
     """`PATH`, or `PATH@SIDE` for its images as squares of that side."""
     path = folder / os.path.expanduser(text)  # noqa: PTH111 (pathlib's raises if the user is unknown)
     match = re.fullmatch(r"(.+)@(\d{1,9})", str(path))
     if not match or path.exists():
-        return path.resolve(), None
+        return _resolved(path), None
     if not 1 <= int(match[2]) <= MAX_SIDE:
         raise InputError(f"{text}: the side after @ should be from 1 to {MAX_SIDE}")
-    return Path(match[1]).resolve(), int(match[2])
+    return _resolved(Path(match[1])), int(match[2])
 
 
-def _stamp(file: str) -> tuple[str, int, int] | None:
+def _resolved(path: Path) -> Path:
+    """A link to a file keeps its name, which tells its format: Hugging Face's cache links to bare hashes."""
+    return path.resolve() if path.is_dir() else Path(os.path.realpath(path.parent), path.name)
+
+
+def _stamp(file: File) -> tuple[str | int, ...]:
+    """The inode and the time of change show a file that was replaced by one of its size and date."""
     try:
-        status = os.stat(file)  # noqa: PTH116 (a Path for each of many files doubles the time)
-    except FileNotFoundError:  # a broken link, which matters only if a reader wants it
-        return None
-    return file, status.st_size, status.st_mtime_ns
+        status = None if file.flaw else os.stat(file.path)  # noqa: PTH116 (a Path for each doubles the time)
+    except FileNotFoundError:  # which the reader will say
+        status = None
+    if status is None:
+        return file.path, file.flaw
+    return file.path, status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
 
 
 @contextlib.contextmanager
 def _about(path: Path) -> Iterator[None]:
     try:
         yield
-    except (InputError, OSError) as error:
+    except InputError as error:
+        raise type(error)(f"{path}: {error}") from None
+    except OSError as error:
         raise InputError(f"{path}: {error}") from None
 
 
 def _import(path: Path, side: int | None, entry: Path, name: str = "") -> DataInfo:
     with _about(path):
         arrays, info = _canonical(readers.read(path, side), path, name)
-    info = dataclasses.replace(info, origin=str(path), side=side)
+    info = dataclasses.replace(info, origin=str(path), side=side, readers=_READERS)
     _save(arrays, info, entry)
     return info
 
 
-def _canonical(raw: Raw, path: Path, name: str) -> tuple[Arrays, DataInfo]:
+def _canonical(reading: Reading, path: Path, name: str) -> tuple[Arrays, DataInfo]:
     if name in OFFICIAL:
-        return official.verified(name, raw, path)
-    arrays, info = canonical(raw)
+        arrays, info = official.verified(name, reading.raw, path)
+    else:
+        arrays, info = canonical(reading.raw, reading.image_scale, reading.class_names)
     # Official data is the same data, with the same runs, under any name.
     known = {content: name for name, content in official.DIGESTS.items()}
-    return arrays, dataclasses.replace(info, id=known.get(info.id, info.id))
+    splits = reading.splits
+    return arrays, dataclasses.replace(
+        info,
+        id=known.get(info.id, info.id),
+        splits=tuple(splits.used if splits else ()),
+        columns=reading.columns,
+        stand_in=splits.stand_in if splits else "",
+        left_out=(*(splits.others if splits else ()), *reading.left_out),
+    )
 
 
-def _save(arrays: Arrays, info: DataInfo, entry: Path | None = None) -> None:
+def _save(arrays: Arrays | None, info: DataInfo, entry: Path | None = None) -> None:
     try:
-        with atomic(array_file(info)) as file:
-            np.savez(file, allow_pickle=False, **arrays._asdict())
+        if arrays:
+            with atomic(array_file(info)) as file:
+                np.savez(file, allow_pickle=False, **arrays._asdict())
         if entry:
             with atomic(entry) as file:
                 file.write(json.dumps(dataclasses.asdict(info)).encode())
@@ -153,6 +233,6 @@ def _save(arrays: Arrays, info: DataInfo, entry: Path | None = None) -> None:
 def _read_entry(entry: Path) -> DataInfo:
     try:
         fields = json.loads(entry.read_bytes())
-        return DataInfo(**fields | {"shape": tuple(fields["shape"])})
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        return DataInfo(**fields | {key: tuple(v) for key, v in fields.items() if isinstance(v, list)})
+    except (OSError, ValueError, AttributeError, TypeError) as error:
         raise InputError(f"{entry} cannot be read ({error}). Delete it, and import the data again") from None

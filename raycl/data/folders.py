@@ -1,102 +1,152 @@
-"""What a folder holds: its files, and the splits and classes that their names stand for."""
+"""Folders of images: which are splits, and which are classes."""
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
-from raycl.data.arrays import Raw
+from raycl.data import splits
+from raycl.data.arrays import Raw, Reading
 from raycl.data.images import Picture, read_images
+from raycl.data.splits import FOR_TESTING, Splits, listed, role
+from raycl.data.tree import File, refuse_aliases
 from raycl.errors import InputError
 
 # A photo that Pillow cannot decode, such as a .heic, must be refused and not passed over as a stray file.
 _IMAGE = re.compile(r"\.(png|jpe?g|jfif|bmp|gif|p[pg]m|tiff?|webp|avif|heic)$", re.IGNORECASE)
-_SPLITS = {
-    "train": ("train", "training"),
-    "test": ("test", "testing"),
-    "validation": ("val", "valid", "validation", "dev"),
-}
 EXPECTED = "Expected CLASS/IMAGE, or train/CLASS/IMAGE with test/CLASS/IMAGE"
+_FEW = 3  # folders: as many as a data set usually has splits
+
+Folders = dict[str, list[File]]  # the images in each, by their paths within it
 
 
-class File(NamedTuple):
-    parts: tuple[str, ...]  # below the folder that was walked
-    path: str
-
-
-def walk(folder: str, parts: tuple[str, ...] = (), above: frozenset[str] = frozenset()) -> Iterator[File]:
-    """The files under a folder, in order, through links. Hidden ones and tools' own folders are left out."""
-    real = os.path.realpath(folder)
-    if real in above:
-        return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if entry.name.startswith(".") or entry.name in ("__MACOSX", "__pycache__"):
-            continue
-        if entry.is_dir():
-            yield from walk(entry.path, (*parts, entry.name), above | {real})
-        else:
-            yield File((*parts, entry.name), entry.path)
-
-
-def split_named(name: str) -> str | None:
-    """The split in a name such as `Train`, `val` or `test-00000-of-00002.parquet`."""
-    words = re.findall("[a-z]+", name.lower())
-    return next((split for word in words for split, names in _SPLITS.items() if word in names), None)
-
-
-def split_of(file: File) -> str | None:
-    """The split in a file's name, or else in its nearest folder's."""
-    return next(filter(None, map(split_named, reversed(file.parts))), None)
-
-
-def images_among(files: Sequence[File]) -> list[File]:
+def images_among(files: Iterable[File]) -> list[File]:
     """The images that are in a subfolder, below any folder that wraps them all, as unzipping leaves."""
     images = [file for file in files if len(file.parts) > 1 and _IMAGE.search(file.parts[-1])]
-    if len({file.parts[0] for file in images}) == 1:
-        return images_among([File(file.parts[1:], file.path) for file in images])
-    return images
-
-
-def read_class_folders(images: Sequence[File], side: int | None) -> Raw:
-    train, test = _splits(images)
-    files = [*train, *test]
-    x = read_images(
-        lambda: (Picture(f"the image {file.path}", file.path) for file in files), len(files), side
-    )
-    y = np.array([file.parts[0] for file in files])
-    if all(name.isdecimal() and len(name) < 19 for name in set(y)):
-        y = y.astype(np.int64)  # so that class 10 comes after class 9
-    count = len(train)
-    return Raw(x[:count], y[:count], x[count:], y[count:]) if test else Raw(x, y)
-
-
-def _splits(images: Sequence[File]) -> tuple[Sequence[File], Sequence[File]]:
-    """The training and test images, each with its class as its first part."""
-    labelled: dict[str, list[File]] = {}
-    for file in images:
-        inside = labelled.setdefault(file.parts[0], [])
-        if len(file.parts) > 2:
-            inside.append(File(file.parts[1:], file.path))
-    plain = {name.lower(): files for name, files in labelled.items()}
-    # A folder called train, with images directly inside, is a class: there are trains among buses.
-    if not (plain.get("train") or plain.keys() >= {"train", "test"} or all(map(split_named, labelled))):
-        return images, []
-
-    def folder(split: str) -> list[File]:
-        names = [name for name, files in labelled.items() if files and split_named(name) == split]
-        names = [name for name in names if name.lower() == split] or names
-        if len(names) > 1:
-            raise InputError(f"both {names[0]} and {names[1]} could be its {split} split. Keep one")
-        return labelled[names[0]] if names else []
-
-    if not folder("train"):
-        raise InputError(f"it has no folder of training images in class folders. {EXPECTED}")
-    return folder("train"), folder("test") or folder("validation")
+    return images_among(file.below() for file in images) if len(_tops(images)) == 1 else images
 
 
 def innermost(folder: Path, files: Sequence[File]) -> Path:
     """The deepest folder that holds all these files."""
-    return folder / os.path.commonpath({"/".join(file.parts[:-1]) for file in files} or {""})
+    return folder / os.path.commonpath({"/".join(file.parts[:-1]) for file in files if not file.flaw} or {""})
+
+
+def read_class_folders(images: Sequence[File], side: int | None) -> Reading:
+    parts, chosen, accounted = _split(images)
+    for part in parts:
+        refuse_aliases(part)
+    files, count = [file for part in parts for file in part], len(parts[0])
+    x, scale = read_images(
+        lambda: (Picture(f"the image {file.path}", file.path) for file in files), len(files), count, side
+    )
+    y = np.array([file.parts[0] for file in files])
+    if all(_are_numbers(_tops(part)) for part in parts):
+        y = y.astype(np.int64)  # so that class 10 comes after class 9
+    return Reading(
+        Raw.parted(x, y, count),
+        splits=chosen,
+        image_scale=scale,
+        files=frozenset(file.path for file in (*files, *accounted)),
+    )
+
+
+def _split(images: Sequence[File]) -> tuple[list[Sequence[File]], Splits | None, list[File]]:
+    """The training and any test images, with classes as first parts; the splits; other splits' images."""
+    folders = _grouped(images)
+    if not _are_splits(folders):
+        if not _are_classes_of_splits(folders):
+            _refuse_doubtful_classes(images, folders)
+            return [images], None, []
+        folders = _grouped(File((f.parts[1], f.parts[0], f.parts[2]), f.path) for f in images)
+    labelled = {name: images_among(files) for name, files in folders.items()}
+    classes = {name for split, files in labelled.items() if role(split) == "train" for name in _tops(files)}
+    for name, files in folders.items():  # a split's only folder is a class if training has it, else a wrapper
+        labelled[name] = labelled[name] or [f.below(len(f.parts) - 2) for f in files if _in(f, classes)]
+    try:
+        chosen = splits.choose(folders, lambda name: bool(labelled[name]), "folders")
+    except InputError as error:
+        raise InputError(f"{error}. {EXPECTED}") from None
+    others = [file for name in chosen.others for file in folders[name]]
+    return [labelled[name] for name in chosen.used], chosen, others
+
+
+def _are_splits(folders: Folders) -> bool:
+    named = [name for name in folders if role(name)]
+
+    def subfolders(*roles: str) -> set[str]:
+        return {sub for name in named if role(name) in roles for sub in _tops(images_among(folders[name]))}
+
+    # A name alone does not make a split: there are trains among buses, and tests among words.
+    return (
+        bool(subfolders("train") & subfolders(*FOR_TESTING))
+        or len(named) == len(folders)
+        or (splits.has_pair(named) and 2 * len(named) > len(folders))
+    )
+
+
+def _are_classes_of_splits(folders: Folders) -> bool:
+    """CLASS/SPLIT/IMAGE."""
+    return all(
+        all(len(file.parts) == 2 for file in files)
+        and splits.has_pair(_tops(files))
+        and all(map(role, _tops(files)))
+        for files in folders.values()
+    )
+
+
+def _refuse_doubtful_classes(images: Sequence[File], folders: Folders) -> None:
+    """Folders that look like splits, or that hold some, are not taken for classes."""
+    children: dict[tuple[str, ...], set[str]] = {}
+    for path in dict.fromkeys(file.parts[:-1] for file in images):
+        for depth in range(1, len(path)):
+            children.setdefault(path[:depth], set()).add(path[depth])
+    if holders := ["/".join(path) for path, names in children.items() if splits.has_pair(names)]:
+        raise InputError(
+            f"it has splits in {listed(holders)}, among the folders {listed(list(folders))}. "
+            "Give the one folder that holds the data set's splits"
+        )
+    if splits.is_plain_train(Path(images[0].path).parents[len(images[0].parts) - 1].name):
+        return
+    named = [name for name in folders if role(name)]
+    nested = {
+        name: _tops(inside)
+        for name, files in folders.items()
+        if 2 * len(inside := images_among(files)) > len(files)
+    }
+    everywhere = [sub for subs in nested.values() for sub in subs]
+    names, counts = np.unique(everywhere, return_counts=True)
+    shared = names[counts > 1].tolist()
+    if both := [name for name in named if name in nested]:
+        cause = f"{both[0]} is named like a split and holds the folders {listed(sorted(nested[both[0]]))}"
+    elif len(shared) > 1 and (len(nested) <= max(_FEW, len(shared)) or any(map(role, shared))):
+        cause = f"several of them hold the folders {listed(shared)}"
+    elif splits.has_pair(named) and 2 * len(named) == len(folders):
+        cause = "half of them are named like splits"
+    else:
+        return
+    raise InputError(
+        f"its folders {listed(list(folders))} could be classes or splits: {cause}. "
+        "Name splits train and test, or put classes in a folder called train"
+    )
+
+
+def _grouped(images: Iterable[File]) -> Folders:
+    folders: Folders = {}
+    for file in images:
+        folders.setdefault(file.parts[0], []).append(file.below())
+    return folders
+
+
+def _tops(files: Iterable[File]) -> set[str]:
+    return {file.parts[0] for file in files}
+
+
+def _in(file: File, classes: set[str]) -> bool:
+    return len(file.parts) > 1 and file.parts[-2] in classes
+
+
+def _are_numbers(names: set[str]) -> bool:
+    """01 beside 1 are two classes, which they would not be as numbers."""
+    return len({int(name) for name in names if name.isdecimal() and len(name) < 19}) == len(names)

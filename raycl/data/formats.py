@@ -112,7 +112,9 @@ class _ArraysOnly(pickle.Unpickler):
 
 def _read_cifar(batches: Iterable[tuple[str, bytes]]) -> Raw:
     found: dict[str, list[tuple[np.ndarray, np.ndarray]]] = {"train": [], "test": []}
+    names = []
     for name, data in batches:
+        names.append(name)
         try:
             pickled = _ArraysOnly(io.BytesIO(data), encoding="latin1").load()
             batch = {key.decode() if isinstance(key, bytes) else key: item for key, item in pickled.items()}
@@ -120,8 +122,11 @@ def _read_cifar(batches: Iterable[tuple[str, bytes]]) -> Raw:
             found[CIFAR_BATCHES[name]].append((batch["data"].reshape(len(labels), 3, 32, 32), labels))
         except Exception as error:  # a damaged pickle can raise anything
             raise InputError(f"{name} is cut short or not a CIFAR batch ({error!r})") from None
-    if not all(found.values()):
-        raise InputError(
-            "it lacks the training or test batches of CIFAR's Python version. Unpack any other archive first"
-        )
+    if not names:
+        raise InputError("it lacks the batches of CIFAR's Python version. Unpack any other archive first")
+    expected = {name for name in CIFAR_BATCHES if ("batch" in name) == ("batch" in names[0])}
+    if missing := sorted(expected - set(names)):
+        raise InputError(f"it lacks {', '.join(missing)} of the batches of CIFAR's Python version")
+    if len(names) > len(expected):
+        raise InputError(f"it holds the batches of more than one data set: {', '.join(sorted(names))}")
     return Raw(*(np.concatenate(column) for split in found.values() for column in zip(*split, strict=True)))

@@ -1,5 +1,6 @@
 """Encoded images of any size and mode, as one array of pixels."""
 
+import functools
 import io
 import itertools
 import statistics
@@ -10,11 +11,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from raycl.data.arrays import MAX_BYTES, past_the_limit
+from raycl.data import sixteen_bits
+from raycl.data.limits import MAX_BYTES, past_the_limit
+from raycl.data.scale import EIGHT_BITS, TOP_BYTE, Scale
 from raycl.errors import InputError
 
 if TYPE_CHECKING:
-    from PIL.Image import Image
+    from PIL.ImageFile import ImageFile
 
 MAX_SIDE = 224  # what ResNet50 takes, so its features lose nothing
 # Pillow's Python, which holds the interpreter's lock, is most of the work on anything smaller.
@@ -33,39 +36,63 @@ class _Header(NamedTuple):
     channels: int
 
 
-def read_images(pictures: Callable[[], Iterator[Picture]], count: int, side: int | None) -> np.ndarray:
+class _NeedsScaleError(Exception):
+    """An image has more than 8 bits, so the range of all such must be known first."""
+
+
+def read_images(
+    pictures: Callable[[], Iterator[Picture]], count: int, train: int, side: int | None
+) -> tuple[np.ndarray, str]:
+    """The images, and how they were scaled. The first `train` are for training.
+
+    They are uint8, or float32 from 0 to 1 if some have 16 bits and use only part of that range.
+    """
+    try:
+        return _read(pictures, count, side, None), EIGHT_BITS
+    except _NeedsScaleError:
+        ranges = list(_ranges(itertools.islice(pictures(), train))) or list(_ranges(pictures()))
+    scale = Scale.of(min(low for low, _ in ranges), max(high for _, high in ranges), images=True)
+    return _read(pictures, count, side, scale), str(scale)
+
+
+def _read(
+    pictures: Callable[[], Iterator[Picture]], count: int, side: int | None, scale: Scale | None
+) -> np.ndarray:
     """(count, height, width, channels), grey only if all are.
 
     Images of one size keep it, if they are small enough and no `side` is given. Otherwise each becomes the
     square at its centre, by default with the median of their shorter sides, up to MAX_SIDE.
     """
     width, height, channels = _header(next(pictures()))
+    room = MAX_BYTES // (1 if scale in (None, TOP_BYTE) else 4)  # in samples
     threads = width * height >= _WORTH_THREADS
     if side is None:
-        if min(width, height) <= MAX_SIDE and count * width * height * channels <= MAX_BYTES:
-            pixels = _stacked(_decoded(pictures(), None, threads), count)
+        if min(width, height) <= MAX_SIDE and count * width * height * channels <= room:
+            pixels = _stacked(_decoded(pictures(), None, scale, threads), count)
             if pixels is not None:
                 return pixels
         headers = list(map(_header, pictures()))
         side = min(MAX_SIDE, statistics.median_low(min(header[:2]) for header in headers))
         channels = max(header.channels for header in headers)
         threads = statistics.fmean(header.width * header.height for header in headers) >= _WORTH_THREADS
-    if count * side * side * channels <= MAX_BYTES:
-        pixels = _stacked(_decoded(pictures(), side, threads), count)
+    if count * side * side * channels <= room:
+        pixels = _stacked(_decoded(pictures(), side, scale, threads), count)
         if pixels is not None:
             return pixels
         channels = 3
-    fits = int((MAX_BYTES / count / 3) ** 0.5)
-    cause = past_the_limit(f"{count:,} images of {side}x{side}", count * side * side * channels)
+    fits = int((room / count / 3) ** 0.5)
+    cause = past_the_limit(
+        f"{count:,} images of {side}x{side}", count * side * side * channels * MAX_BYTES // room
+    )
     raise InputError(f"{cause}. To make them smaller, add @{fits} or less to the path")
 
 
 def _stacked(images: Iterator[np.ndarray], count: int) -> np.ndarray | None:
     """None, as soon as they turn out to differ in size or to be past the limit."""
     first = next(images)
-    pixels = np.empty((count, *first.shape), np.uint8)
+    pixels = np.empty((count, *first.shape), first.dtype)
     for row, image in enumerate(itertools.chain([first], images)):
-        if image.shape[:2] != first.shape[:2] or count * image.size > MAX_BYTES:
+        if image.shape[:2] != first.shape[:2] or count * image.nbytes > MAX_BYTES:
             return None
         if image.shape[2] > pixels.shape[3]:
             pixels = pixels.repeat(3, axis=3)
@@ -73,17 +100,20 @@ def _stacked(images: Iterator[np.ndarray], count: int) -> np.ndarray | None:
     return pixels
 
 
-def _decoded(pictures: Iterator[Picture], side: int | None, threads: bool) -> Iterator[np.ndarray]:
+def _decoded(
+    pictures: Iterator[Picture], side: int | None, scale: Scale | None, threads: bool
+) -> Iterator[np.ndarray]:
+    decode = functools.partial(_pixels if scale in (None, TOP_BYTE) else _floats, side=side, scale=scale)
     if not threads:
-        yield from (_pixels(picture, side) for picture in pictures)
+        yield from map(decode, pictures)
         return
     with ThreadPoolExecutor(8) as pool:
         while some := list(itertools.islice(pictures, 32)):  # `map` would take them all into memory
-            yield from pool.map(_pixels, some, itertools.repeat(side))
+            yield from pool.map(decode, some)
 
 
 @contextmanager
-def _opened(picture: Picture) -> Iterator["Image"]:
+def _opened(picture: Picture) -> Iterator["ImageFile"]:
     from PIL import Image, UnidentifiedImageError
 
     try:
@@ -100,21 +130,59 @@ def _header(picture: Picture) -> _Header:
         return _Header(*image.size, 1 if image.mode in _GREY else 3)
 
 
-def _pixels(picture: Picture, side: int | None) -> np.ndarray:
+def _is_deep(picture: Picture) -> bool:
+    with _opened(picture) as image:
+        return sixteen_bits.is_deep(image)
+
+
+def _ranges(pictures: Iterator[Picture]) -> Iterator[tuple[int, int]]:
+    """Of those with more than 8 bits."""
+    for picture in filter(_is_deep, pictures):
+        colours = sixteen_bits.samples(functools.partial(_opened, picture))[0][..., :3]
+        yield int(colours.min()), int(colours.max())
+
+
+def _floats(picture: Picture, side: int | None, scale: Scale | None) -> np.ndarray:
+    """As `_pixels`, from 0 to 1, with nothing lost of an image that has more than 8 bits."""
+    from PIL import Image, ImageOps
+
+    if scale is None or not _is_deep(picture):
+        return _pixels(picture, side, scale) / np.float32(255)
+    samples, exact = sixteen_bits.samples(functools.partial(_opened, picture))
+    if not exact:
+        raise InputError(
+            f"{picture.name} cannot be read: Pillow drops the low 8 of its 16 bits, which this data needs. "
+            "Save it as a grey or RGB PNG"
+        )
+    x = scale(samples[..., :3])
+    if samples.shape[2] == 4:
+        opacity = samples[..., 3:] / np.float32(2**16 - 1)
+        x = x * opacity + (1 - opacity)
+    if side and x.shape[:2] != (side, side):
+        planes = (Image.fromarray(plane) for plane in np.moveaxis(x, 2, 0))
+        resized = [np.asarray(ImageOps.fit(p, (side, side), Image.Resampling.BICUBIC)) for p in planes]
+        x = np.dstack(resized).clip(x.min(), x.max())
+    return x
+
+
+def _pixels(picture: Picture, side: int | None, scale: Scale | None) -> np.ndarray:
     """An image as a viewer shows it: upright, and on white where it is transparent."""
     from PIL import Image, ImageOps
 
-    with _opened(picture) as image:
+    with _opened(picture) as file:
+        if scale is None and sixteen_bits.is_deep(file):
+            raise _NeedsScaleError
+        image: Image.Image = file
         if side:
             image.draft(None, (2 * side, 2 * side))  # a JPEG decodes several times faster at a fraction
         image.load()
         if "exif" in image.info:
             ImageOps.exif_transpose(image, in_place=True)
         mode = "L" if image.mode in _GREY else "RGB"
-        if image.mode.startswith("I;16") or (image.mode, image.format) in (("I", "PPM"), ("I", "PNG")):
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))  # `convert` would clip at 255
-        elif image.mode in ("I", "F"):
-            raise ValueError("its 32-bit pixels have no fixed range. Scale them, and save an .npz")
+        if image.mode.startswith("I"):  # `convert` would clip at 255
+            image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+        elif image.mode == "F":
+            raise ValueError("its 32-bit floats have no fixed range. Scale them, and save an .npz")
         elif image.has_transparency_data:
             image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
         if image.mode != mode:

@@ -1,24 +1,31 @@
 """A file or folder to arrays, by whichever reader its names call for."""
 
+import dataclasses
+import re
 import tarfile
 import zipfile
 import zlib
 from pathlib import Path
 
-import numpy as np
-
-from raycl.data import folders, formats
-from raycl.data.arrays import MAX_BYTES, Raw, past_the_limit
-from raycl.data.folders import File
+from raycl.data import folders, formats, splits, tree
+from raycl.data.arrays import Reading
+from raycl.data.npz import read_npz
+from raycl.data.tree import File
 from raycl.errors import InputError
 
 _DAMAGE = (OSError, EOFError, ValueError, zlib.error, zipfile.BadZipFile, tarfile.TarError)
+# Files that no reader wants. A broken link with any other name may have led to data, or to a folder.
+_STRAY = re.compile(r"\.(txt|md|csv|json|ya?ml|xml|html|pdf|py|ipynb|log|db|ini|zip)$", re.IGNORECASE)
+
+
+class NoDataError(InputError):
+    """A path is not a data set at all, as opposed to a bad one."""
 
 
 def files_of(path: Path) -> list[File]:
     """Every file that reading a path may open."""
     if path.is_dir():
-        return list(folders.walk(str(path)))
+        return tree.walk(path)
     several = [path]
     if path.suffix.lower() == ".mat":
         several = formats.svhn_files(path)
@@ -27,10 +34,10 @@ def files_of(path: Path) -> list[File]:
     return [File((file.name,), str(file)) for file in several]
 
 
-def read(path: Path, side: int | None = None) -> Raw:
+def read(path: Path, side: int | None = None) -> Reading:
     """`side` makes encoded images squares of that size."""
     try:
-        raw, encoded = _read_folder(path, side) if path.is_dir() else _read_file(path, side)
+        reading = _read_folder(path, side) if path.is_dir() else _read_file(path, side)
     except InputError:
         raise
     except (PermissionError, FileNotFoundError) as error:
@@ -40,73 +47,69 @@ def read(path: Path, side: int | None = None) -> Raw:
         raise InputError(f"it is cut short, damaged or not what its name says ({cause})") from None
     except MemoryError:
         raise InputError("it does not fit in this machine's memory") from None
-    if side and not encoded:
+    if side and not reading.image_scale:
         raise InputError(f"@{side} resizes image files, and this holds arrays")
-    return raw
+    return reading
 
 
-def _read_file(path: Path, side: int | None) -> tuple[Raw, bool]:
+def _read_file(path: Path, side: int | None) -> Reading:
     name = path.name.lower()
     if name.endswith(".parquet"):
         from raycl.data.parquet import read_parquet
 
         return read_parquet(files_of(path), side)
     if name.endswith(".npz"):
-        return _read_npz(path), False
+        return read_npz(path)
     if name.endswith((".tar.gz", ".tgz", ".tar")):
-        return formats.read_cifar_archive(path), False
+        return Reading(formats.read_cifar_archive(path))
     if name.endswith(".mat"):
-        return formats.read_svhn(path), False
+        return Reading(formats.read_svhn(path))
     if "-ubyte" in name:
-        return formats.read_idx(path.parent), False
+        return Reading(formats.read_idx(path.parent))
     if name.endswith(".zip"):
         raise InputError("unpack it, and give the folder")
-    raise InputError("expected an .npz, a .parquet, a folder, or the files of MNIST, CIFAR or SVHN")
+    if path.is_symlink():
+        return _read_file(path.resolve(), side)
+    raise NoDataError("expected an .npz, a .parquet, a folder, or the files of MNIST, CIFAR or SVHN")
 
 
-def _read_folder(folder: Path, side: int | None) -> tuple[Raw, bool]:
-    files = files_of(folder)
+def _read_folder(folder: Path, side: int | None) -> Reading:
+    everything = files_of(folder)
+    for file in everything:
+        if file.flaw == tree.BROKEN and not _STRAY.search(file.path):
+            raise InputError(f"{file.name} is a link to {Path(file.path).readlink()}, which does not exist")
+    files = [file for file in everything if not file.flaw]
     inner = folders.innermost(folder, files)
     if any(inner.glob("*idx3-ubyte*")):
-        return formats.read_idx(inner), False
+        return Reading(formats.read_idx(inner))
     if any(file.exists() for file in formats.svhn_files(inner)):
-        return formats.read_svhn(inner), False
+        return Reading(formats.read_svhn(inner))
     images = folders.images_among(files)
     tables = [file for file in files if file.path.lower().endswith(".parquet")]
     # A repository of Parquet files may have figures, and class folders a table of notes.
-    if images and not (tables and _size(tables) > _size(images) and any(map(folders.split_of, tables))):
-        return folders.read_class_folders(images, side), True
-    if tables:
-        from raycl.data.parquet import read_parquet, refuse_missing_shards
+    if images and not (any(splits.role(file.name) for file in tables) and _size(tables) > _size(images)):
+        reading = folders.read_class_folders(images, side)
+    elif tables:
+        from raycl.data.parquet import read_parquet, shards
 
-        refuse_missing_shards(tables)
-        return read_parquet(tables, side)
-    if any((inner / name).is_file() for name in formats.CIFAR_BATCHES):
-        return formats.read_cifar_folder(inner), False
-    raise InputError(f"it has no Parquet files, and no images in two or more classes. {folders.EXPECTED}")
+        shards.refuse_missing(tables)
+        reading = read_parquet(tables, side)
+    elif any((inner / name).is_file() for name in formats.CIFAR_BATCHES):
+        return Reading(formats.read_cifar_folder(inner))
+    else:
+        raise NoDataError(
+            f"it has no Parquet files, and no images in two or more classes. {folders.EXPECTED}"
+        )
+    return dataclasses.replace(reading, left_out=(*reading.left_out, *_unread(everything, reading)))
+
+
+def _unread(files: list[File], reading: Reading) -> list[str]:
+    flawed = [f"{file.name} ({file.flaw})" for file in files if file.flaw]
+    others = [file.name for file in files if not file.flaw and file.path not in reading.files]
+    if len(others) > 3:
+        others = [f"{len(others):,} other files (from {others[0]} to {others[-1]})"]
+    return others + flawed
 
 
 def _size(files: list[File]) -> int:
     return sum(Path(file.path).stat().st_size for file in files)
-
-
-def _read_npz(path: Path) -> Raw:
-    with zipfile.ZipFile(path) as archive, np.load(path) as file:
-        keys = {key.lower(): key for key in file if key.lower() in Raw._fields}
-        if missing := [key for key in Raw._fields[:2] if key not in keys]:
-            raise InputError(f"it has no {missing[0]}; it holds {', '.join(file) or 'nothing'}")
-        size = sum(item.file_size for item in archive.infolist() if item.filename[:-4] in keys.values())
-        if size > MAX_BYTES:
-            raise InputError(past_the_limit("its arrays", size))
-        arrays = {}
-        for field, key in keys.items():
-            try:
-                arrays[field] = np.asarray(file[key])
-            except ValueError as error:
-                if "allow_pickle" not in str(error):
-                    raise
-                raise InputError(
-                    f"{key} holds pickled objects, which could run code. "
-                    "Save plain arrays: rows of one shape, and text labels with .astype(str)"
-                ) from None
-        return Raw(**arrays)

@@ -66,12 +66,19 @@ class Source:
 
     def _joined(self, parts: list[Arrays]) -> Arrays:
         if len({part.x_train.dtype for part in parts}) > 1:
-            raise InputError(f"dataset: {self.data} joins pixels with other numbers")
+            if not self.unit_range:
+                raise InputError(f"dataset: {self.data} joins pixels with numbers that are not from 0 to 1")
+            parts = [_as_floats(part) for part in parts]
         shifted = [
             part._replace(y_train=part.y_train + classes.start, y_test=part.y_test + classes.start)
             for part, classes in zip(parts, self.part_classes, strict=True)
         ]
         return Arrays(*map(np.concatenate, zip(*shifted, strict=True)))
+
+
+def _as_floats(arrays: Arrays) -> Arrays:
+    scale = np.float32(255 if arrays.x_train.dtype == np.uint8 else 1)
+    return arrays._replace(x_train=arrays.x_train / scale, x_test=arrays.x_test / scale)
 
 
 def find_parts(dataset: str, folder: Path) -> tuple[DataInfo, ...]:

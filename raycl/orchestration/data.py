@@ -1,5 +1,7 @@
 """Getting the data of some runs onto the driver's disk, before any of them starts."""
 
+import functools
+import logging
 from collections.abc import Callable, Iterable
 
 from raycl.data import Source, catalog
@@ -12,6 +14,8 @@ def checked(sources: Iterable[Source]) -> list[Shards]:
     distinct = dict.fromkeys(sources)
     for part in dict.fromkeys(part for source in distinct for part in source.parts):
         catalog.load(part)
+        if part.origin:
+            _say_once(f"{part.origin}: {part.summary}")
     wanted = dict.fromkeys(shards for source in distinct for shards in source.shards)
     lacking = [shards for shards in wanted if shards.missing()]
     for features in {shards.features for shards in lacking}:
@@ -21,6 +25,12 @@ def checked(sources: Iterable[Source]) -> list[Shards]:
 
             Extractor(file.read_bytes(), features.size)
     return lacking
+
+
+@functools.cache
+def _say_once(text: str) -> None:
+    """A search asks for the same data in every round."""
+    logging.getLogger("raycl").warning("%s", text)
 
 
 def extract(lacking: list[Shards], backend: Callable[[Shards, Callable[[], None]], None], show: bool) -> None:

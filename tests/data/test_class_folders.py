@@ -17,7 +17,7 @@ UNSPLIT = Raw(*DATA[:2])
 
 
 def pixels(*files, side=None):
-    return read_images(lambda: (Picture("it", data) for data in files), len(files), side)
+    return read_images(lambda: (Picture("it", data) for data in files), len(files), len(files), side)[0]
 
 
 @pytest.mark.parametrize(
@@ -176,9 +176,9 @@ def test_an_unreadable_image_is_named(name, contents):
         ("a.txt", "no images in two or more classes"),
         ("0.png 1.png", "no images in two or more classes"),
         ("a/0.png a/1.png", "no images in two or more classes"),
-        ("train/cat.0.png train/dog.0.png test/0.png test/1.png", "no folder of training images"),
-        ("val/a/0.png val/b/0.png test/a/0.png test/b/0.png", "no folder of training images"),
-        ("train/a/0.png val/a/0.png valid/a/0.png", "both val and valid"),
+        ("train/cat.0.png train/dog.0.png test/0.png test/1.png", "is named as training data"),
+        ("val/a/0.png val/b/0.png test/a/0.png test/b/0.png", "is named as training data"),
+        ("train/a/0.png train/b/0.png val/a/0.png valid/a/0.png", "both val and valid"),
         ("a/0.png a/1.png b/0.png", "the class 'b' has only one row"),
         ("train/a/0.png train/b/0.png test/a/0.png test/B/0.png", "the test label 'B' has no training rows"),
     ],

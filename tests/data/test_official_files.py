@@ -98,6 +98,20 @@ def test_cifar_batches_saved_again_by_python_3(protocol):
     assert describe(save_archive(cifar_batches(False, dump))).id == digest_of(DATA)
 
 
+@pytest.mark.parametrize("batch", ["data_batch_1", "data_batch_4", "test_batch"])
+def test_cifar_with_a_batch_missing(batch):
+    batches = {name: data for name, data in cifar_batches(False).items() if name != batch}
+    for name, data in batches.items():
+        put(f"folder/{name}", data)
+    for path in ("folder", save_archive(batches)):
+        assert f"it lacks {batch} " in refusal(f"data import mine {path}")
+
+
+def test_both_cifars_in_one_place_are_not_merged():
+    path = save_archive(cifar_batches(False) | cifar_batches(True))
+    assert "more than one data set" in refusal(f"data import mine {path}")
+
+
 def test_a_batch_cannot_run_code():
     save_archive(cifar_batches(True) | {"train": b"cos\nmkdir\n(Vmade\ntR."})
     assert "pickled os.mkdir" in refusal("data import mine cifar.tar.gz")

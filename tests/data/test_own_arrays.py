@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from samples import describe, digest_of, sample
 
-from raycl.data import catalog, readers
+from raycl.data import catalog, npz
 from raycl.data.arrays import Raw, canonical
 
 DATA = sample((6, 5, 3))
@@ -84,7 +84,7 @@ def test_features_stay_as_they_are():
 def test_a_missing_test_split_is_a_tenth_of_each_of_unequal_classes():
     y = np.repeat(["big", "middling", "small"], [100, 30, 2])
     np.savez("d.npz", x_train=np.arange(132.0)[:, None] + 0.5, y_train=y)
-    assert "a tenth of each class was cut" in raycl("data import mine d.npz").out
+    assert "a tenth of each class" in raycl("data import mine d.npz").out
     arrays = catalog.load(describe("mine"))
     assert (np.bincount(arrays.y_train).tolist(), np.bincount(arrays.y_test).tolist()) == (
         [90, 27, 1],
@@ -141,7 +141,7 @@ def test_a_file_that_is_not_an_npz():
 
 
 def test_arrays_past_the_limit_are_refused_unread(monkeypatch):
-    monkeypatch.setattr(readers, "MAX_BYTES", 1000)
+    monkeypatch.setattr(npz, "MAX_BYTES", 1000)
     assert "the limit is 4 GiB" in refusal(f"data import mine {save(y_train=DATA.y_train.astype(object))}")
 
 

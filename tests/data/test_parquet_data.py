@@ -1,36 +1,23 @@
 """Own data as Parquet, in the layouts and types that Hugging Face data sets have."""
 
-import json
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from command import refusal
-from samples import describe, digest_of, encoded, put, sample, save_folders
+from samples import describe, digest_of, encoded, put, sample, save_folders, save_table, structs
 
-from raycl.data import parquet
 from raycl.data.arrays import Raw
+from raycl.data.parquet import values
 
 DATA = sample((10, 12, 3))
 UNSPLIT = Raw(*DATA[:2])
 SPLITS = {"train": DATA[:2], "test": DATA[2:]}
 
 
-def structs(x):
-    return [{"bytes": encoded(image), "path": None} for image in x]
-
-
-def save(path, class_labels=(), **columns):
-    features = {name: {"names": ["a", "b", "c"], "_type": "ClassLabel"} for name in class_labels}
-    metadata = {"huggingface": json.dumps({"info": {"features": features}})} if features else None
-    Path(path).parent.mkdir(parents=True, exist_ok=True)
-    pq.write_table(pa.table(columns, metadata=metadata), path, row_group_size=5)
-
-
 def save_images(path, x, y):
-    save(path, ["label"], image=structs(x), label=y)
+    save_table(path, ["label"], image=structs(x), label=y)
 
 
 @pytest.mark.parametrize(
@@ -59,21 +46,21 @@ def test_a_single_file_has_its_test_split_cut(path):
 
 def test_a_single_file_with_a_column_of_splits():
     x, y = np.concatenate(DATA[::2]), np.concatenate(DATA[1::2])
-    save("d.parquet", image=structs(x[::-1]), kind=y[::-1], split=["Test"] * 6 + ["train"] * 12)
+    save_table("d.parquet", image=structs(x[::-1]), kind=y[::-1], split=["Test"] * 6 + ["train"] * 12)
     assert describe("d.parquet").id == digest_of(DATA)
 
 
 @pytest.mark.parametrize(("marked", "withheld"), [(["label"], -1), ([], -1), ([], None)])
 def test_a_test_split_without_labels_gives_way(marked, withheld):
-    save("d/train.parquet", marked, image=structs(DATA.x_train), label=DATA.y_train)
-    save("d/test.parquet", marked, image=structs(DATA.x_test // 2), label=[withheld] * 6)
+    save_table("d/train.parquet", marked, image=structs(DATA.x_train), label=DATA.y_train)
+    save_table("d/test.parquet", marked, image=structs(DATA.x_test // 2), label=[withheld] * 6)
     assert describe("d").id == digest_of(UNSPLIT) and describe("d").test_cut
-    save("d/validation.parquet", marked, image=structs(DATA.x_test), label=DATA.y_test)
+    save_table("d/validation.parquet", marked, image=structs(DATA.x_test), label=DATA.y_test)
     assert describe("d").id == digest_of(DATA)
 
 
 def test_minus_one_is_a_class_unless_the_column_is_a_class_label():
-    save("signs.parquet", image=structs(DATA.x_train), label=DATA.y_train - 1)
+    save_table("signs.parquet", image=structs(DATA.x_train), label=DATA.y_train - 1)
     assert describe("signs.parquet").id == digest_of(UNSPLIT)
     save_images("some.parquet", np.concatenate(DATA[2::-2]), [-1] * 6 + DATA.y_train.tolist())
     assert describe("some.parquet").id == digest_of(UNSPLIT)
@@ -85,6 +72,10 @@ COLUMNS = {
     "words": lambda x, y: {"id": range(len(y)), "image": structs(x), "Label": WORDS[y]},
     "categories": lambda x, y: {"photo": structs(x), "species": pa.array(WORDS[y]).dictionary_encode()},
     "marked": lambda x, y: {"image": structs(x), "id": range(len(y)), "kind": y, "class_labels": ["kind"]},
+    "one-hot": lambda x, y: {"pixels": x.tolist(), "label": np.eye(3)[y].tolist(), "site": y % 2},
+    "lists of one": lambda x, y: {"image": structs(x), "labels": WORDS[y, None].tolist(), "class": y % 2},
+    "bytes": lambda x, y: {"image": structs(x), "label": WORDS[y].astype("S").tolist(), "site": y % 2},
+    "a path beside features": lambda x, y: {"image": WORDS[y], "features": x.tolist(), "label": y},
     "binary": lambda x, y: {"png": list(map(encoded, x)), "label": y * 10},
     "lists": lambda x, y: {"pixels": x.tolist(), "label": y},
     "float lists": lambda x, y: {"pixel_values": (x.transpose(0, 3, 1, 2) / 255).tolist(), "labels": y},
@@ -95,7 +86,7 @@ COLUMNS = {
 @pytest.mark.parametrize("columns", COLUMNS.values(), ids=COLUMNS)
 def test_columns(columns):
     for split, (x, y) in SPLITS.items():
-        save(f"d/{split}.parquet", **columns(x, y))
+        save_table(f"d/{split}.parquet", **columns(x, y))
     assert describe("d").id == digest_of(DATA)
 
 
@@ -104,7 +95,7 @@ def test_columns(columns):
 )
 def test_embeddings(kind):
     x = np.random.default_rng(0).normal(size=(12, 4)).astype(np.float32)
-    save("d.parquet", embedding=pa.array(x.tolist(), kind), label=DATA.y_train)
+    save_table("d.parquet", embedding=pa.array(x.tolist(), kind), label=DATA.y_train)
     assert describe("d.parquet").id == digest_of(Raw(x, DATA.y_train))
 
 
@@ -125,7 +116,15 @@ IMAGE, Y = structs(DATA.x_train[:4]), [0, 1, 0, 1]
         ({"text": list("abcd"), "label": Y}, "its inputs need a column of images or lists of numbers"),
         ({"left": IMAGE, "right": IMAGE, "label": Y}, "its inputs could be in left or right. Name it image"),
         ({"image": IMAGE}, "its labels need a column"),
-        ({"image": IMAGE, "labels": [[0, 1]] * 4}, "its labels need a column of one number or word a row"),
+        ({"image": IMAGE, "labels": [[1, 1]] * 4}, "not one number, word or one-hot list a row"),
+        ({"image": IMAGE, "label": [[0], [0, 1]] * 2, "site": Y}, "the lists in label of d.parquet differ"),
+        ({"image": IMAGE, "label": [[0.9, 0.1]] * 4, "site": Y}, "label of d.parquet holds list"),
+        ({"image": IMAGE, "label": [{"id": y} for y in Y], "class": Y}, "label of d.parquet holds struct"),
+        ({"image": IMAGE, "label": [None] * 4, "site": Y}, "no label"),
+        ({"image": IMAGE, "tags": np.eye(2)[Y].tolist(), "site": Y}, "its labels could be in tags or site"),
+        ({"image": IMAGE, "label": Y, "Label": Y[::-1]}, "its labels could be in label or Label"),
+        ({"image": list("abcd"), "box": [[1, 2]] * 4, "label": Y}, "its column image holds string"),
+        ({"image": IMAGE, "label": Y, "split": [0, 0, 1, 1]}, "none of its values of split (0, 1)"),
         ({"image": IMAGE, "age": Y, "sex": Y}, "its labels could be in age or sex. Name it label"),
         ({"image": IMAGE, "label": [0, 1, None, 1]}, "row 2 of d.parquet has no label"),
         ({"image": IMAGE, "label": [-1] * 4, "class_labels": ["label"]}, "no training row has a label"),
@@ -144,7 +143,7 @@ IMAGE, Y = structs(DATA.x_train[:4]), [0, 1, 0, 1]
     ],
 )
 def test_bad_columns(columns, message):
-    save("d.parquet", **columns)
+    save_table("d.parquet", **columns)
     assert message in refusal("data import mine d.parquet")
 
 
@@ -164,14 +163,58 @@ def test_bad_layouts(files, message):
 
 def test_a_bad_file_among_good_ones_is_named():
     save_images("d/train.parquet", *DATA[:2])
-    save("d/test.parquet", img=structs(DATA.x_test), label=DATA.y_test)
+    save_table("d/test.parquet", img=structs(DATA.x_test), label=DATA.y_test)
     assert "test.parquet has no column 'image'" in refusal("data import mine d")
     for contents in (Path("d/train.parquet").read_bytes()[:-50], b"version https://git-lfs"):
         put("d/test.parquet", contents)
         assert "test.parquet is cut short or not Parquet" in refusal("data import mine d")
 
 
+NAMES = ["ant", "bee", "cat"]
+
+
+def numbered(y, order):
+    """The labels as a ClassLabel that lists the same names in another order."""
+    return {"label": np.argsort(order)[y], "class_labels": {"label": [NAMES[k] for k in order]}}
+
+
+@pytest.mark.parametrize(
+    ("train", "test"),
+    [
+        (numbered(DATA.y_train, [0, 1, 2]), numbered(DATA.y_test, [2, 0, 1])),
+        (numbered(DATA.y_train, [0, 1, 2]), {"label": WORDS[DATA.y_test]}),
+        (numbered(DATA.y_train, [0, 1, 2]), {"label": DATA.y_test}),
+        ({"label": WORDS[DATA.y_train]}, numbered(DATA.y_test, [1, 2, 0])),
+    ],
+)
+def test_labels_are_matched_by_name(train, test):
+    save_table("d/train.parquet", image=structs(DATA.x_train), **train)
+    save_table("d/test.parquet", image=structs(DATA.x_test), **test)
+    assert describe("d").id == digest_of(DATA) and describe("d").class_names == tuple(NAMES)
+
+
+def test_classes_keep_the_numbers_that_the_training_file_gives_them():
+    save_table("d/train.parquet", image=structs(DATA.x_train), **numbered(DATA.y_train, [2, 1, 0]))
+    save_table("d/test.parquet", image=structs(DATA.x_test), **numbered(DATA.y_test, [1, 0, 2]))
+    assert describe("d").id == digest_of(DATA._replace(y_train=2 - DATA.y_train, y_test=2 - DATA.y_test))
+    assert describe("d").class_names == ("cat", "bee", "ant")
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (["ant", "bee", "dog"], "the test label 'dog' has no training rows"),
+        (["bee", "ant", "ant"], "test.parquet lacks one name for each label"),
+        (["bee", "ant"], "test.parquet lacks one name for each label"),
+    ],
+)
+def test_names_that_do_not_match(names, message):
+    save_table("d/train.parquet", {"label": NAMES}, image=structs(DATA.x_train), label=DATA.y_train)
+    save_table("d/test.parquet", {"label": names}, image=structs(DATA.x_test), label=DATA.y_test)
+    assert message in refusal("data import mine d")
+
+
 def test_lists_past_the_limit(monkeypatch):
-    save("d.parquet", x=np.zeros((4, 100)).tolist(), label=Y)
-    monkeypatch.setattr(parquet, "MAX_BYTES", 4 * 100 * 8 - 1)
+    save_table("d.parquet", x=np.zeros((4, 100)).tolist(), label=Y)
+    monkeypatch.setattr(values, "MAX_BYTES", 4 * 100 * 8 - 1)
     assert "its column x would take" in refusal("data import mine d.parquet")

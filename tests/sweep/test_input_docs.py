@@ -8,7 +8,7 @@ import pytest
 from command import raycl
 from helpers import ROOT
 
-from raycl.data import arrays, catalog, parquet
+from raycl.data import catalog, limits, parquet
 from raycl.data.official import OFFICIAL
 from raycl.spec import Replay, Training
 from raycl.sweep import document, expand, resolve
@@ -53,7 +53,7 @@ def test_the_stated_limits_and_names_are_the_real_ones():
     for limit in (expand.MAX_RUNS, expand.MAX_SEED, resolve.MAX_WEIGHTS):
         assert f"| {limit:,} |" in SWEEPS
     assert f"{document.MAX_BYTES // 1024} KiB" in SWEEPS
-    assert f"{arrays.MAX_BYTES // 2**30} GiB" in DATA and f"1 to {catalog.MAX_SIDE:,}" in DATA
+    assert f"{limits.MAX_BYTES // 2**30} GiB" in DATA and f"1 to {catalog.MAX_SIDE:,}" in DATA
     for names in (parquet.INPUT_NAMES, parquet.LABEL_NAMES):
         assert ", ".join(f"`{name}`" for name in names) in DATA
     for name, info in OFFICIAL.items():
