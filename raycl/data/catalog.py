@@ -49,7 +49,8 @@ def describe(dataset: str, folder: Path) -> DataInfo:
     """What a name, or a path relative to `folder`, stands for. An official name needs no data."""
     name = official.spelled(dataset)
     if name in OFFICIAL:
-        if (folder / dataset).is_dir():
+        beside = folder / dataset
+        if beside.is_dir() and imported().get(name, OFFICIAL[name]).origin != str(beside.resolve()):
             _log.warning(
                 "%s is the official data set. For the folder of that name, write ./%s", name, dataset
             )

@@ -9,12 +9,15 @@ from raycl.data.features import Shards
 from raycl.report import progress
 
 
-def checked(sources: Iterable[Source]) -> list[Shards]:
-    """Download or refuse, while no Ray has started. Returns the features that are still to be extracted."""
+def checked(sources: Iterable[Source], show: bool = True) -> list[Shards]:
+    """Download or refuse, while no Ray has started. Returns the features that are still to be extracted.
+
+    With `show`, say how the user's own data was read.
+    """
     distinct = dict.fromkeys(sources)
     for part in dict.fromkeys(part for source in distinct for part in source.parts):
         catalog.load(part)
-        if part.origin:
+        if show and part.origin:
             _say_once(f"{part.origin}: {part.summary}")
     wanted = dict.fromkeys(shards for source in distinct for shards in source.shards)
     lacking = [shards for shards in wanted if shards.missing()]

@@ -99,6 +99,11 @@ def test_a_name_and_a_path_written_alike_must_agree():
         describe("mine")
 
 
+def test_an_official_name_says_that_it_is_not_the_folder_beside_it(caplog):
+    save("digits")
+    assert describe("digits").id == "digits" and "write ./digits" in caplog.text
+
+
 def test_a_folder_imported_at_a_side_is_no_rival_to_its_name():
     save("mine")
     assert catalog.import_data("mine", "mine@3") == describe("mine")
