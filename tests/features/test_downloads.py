@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from huggingface_hub import constants
+from huggingface_hub import constants, file_download
 from torchvision import datasets
 
 from raycl.data import hub, official
@@ -58,6 +58,8 @@ def server(monkeypatch, tmp_path):
             "HF_HUB_ETAG_TIMEOUT": 2,
         }.items():
             monkeypatch.setattr(constants, name, value)
+        # Older versions of the hub keep a copy of it here.
+        monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
         monkeypatch.setattr(hub, "SHA256", hashlib.sha256(WEIGHTS).hexdigest())
         monkeypatch.setattr(datasets.MNIST, "mirrors", [f"{url}/"])
         monkeypatch.setattr(datasets.CIFAR10, "url", f"{url}/cifar.tar.gz")
