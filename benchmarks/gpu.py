@@ -29,7 +29,7 @@ import torch
 from speed import WRITERS
 from torchvision.models import resnet50
 
-from raycl.conformance.bench import Bench, difference, outcome
+from raycl.conformance.tiny_runs import TinyRuns, difference, outcome
 from raycl.data.resnet50 import Extractor
 from raycl.engine import machine, run_pack
 from raycl.methods import method
@@ -57,12 +57,12 @@ def checks(device: str) -> Iterator[dict[str, Any]]:
     for kind, part, settings in [*parts, ("method", method["er"], {"network": "resnet18", "lr": 1e-3})]:
         # Enough steps of one shape to get past the warm-up, so that the graph is captured and replayed.
         rows = {"train_rows": 63, "batch_size": 10} if device == "cuda" else {"train_rows": 12}
-        bench = Bench(kind, part, {"memory_epochs": 8, "replay_batch": 4, **rows, **settings})
-        specs = [bench.spec(seed=seed) for seed in range(2)]
+        tiny = TinyRuns(kind, part, {"memory_epochs": 8, "replay_batch": 4, **rows, **settings})
+        specs = [tiny.spec(seed=seed) for seed in range(2)]
         with machine.configured():
             try:
-                runs = bench.finish([bench.start(spec, device) for spec in specs], bench.cell.packable)
-                faults = [difference(bench.alone(run.spec), outcome(run), 1e-6) for run in runs]
+                runs = tiny.finish([tiny.start(spec, device) for spec in specs], tiny.cell.packable)
+                faults = [difference(tiny.alone(run.spec), outcome(run), 1e-6) for run in runs]
             except Exception as error:
                 faults = [repr(error)]
         yield {"check": part.name, **settings, "fault": next(filter(None, faults), None)}

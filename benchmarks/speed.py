@@ -144,7 +144,8 @@ def extraction() -> str:
 
     from raycl.data.features import IMAGENET, Features
     from raycl.data.resnet50 import Extractor
-    from raycl.engine import machine, products
+    from raycl.engine import machine
+    from raycl.models import kernels
 
     def best(work: Any) -> float:
         return min(timeit.repeat(work, number=1, repeat=4))
@@ -156,7 +157,7 @@ def extraction() -> str:
         rate = len(images) / best(lambda: extractor(images))
         peaks = [
             2 * 2048**3 / 1e9 / best(f)
-            for f in (lambda: square @ square, lambda: products.linear(square, square, None))
+            for f in (lambda: square @ square, lambda: kernels.linear(square, square, None))
         ]
     ours = rate * 2 * 4.087  # ResNet50 takes 4.087 billion multiplications an image
     return (
@@ -201,9 +202,7 @@ def main() -> None:
 
     from raycl.engine.machine import hardware
 
-    return print(
-        f"{hardware(torch.device('cpu'))}, {len(os.sched_getaffinity(0))} cores, torch {torch.__version__}"
-    )
+    return print(f"{hardware('cpu')}, {len(os.sched_getaffinity(0))} cores, torch {torch.__version__}")
 
 
 if __name__ == "__main__":

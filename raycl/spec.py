@@ -59,8 +59,9 @@ class Cell:
     @property
     def parts(self) -> dict[str, Component]:
         values = ((field.name, getattr(self, field.name)) for field in dataclasses.fields(self))
-        unused = () if self.method.trains else ("training", "network", "optimizer")
-        return {kind: part for kind, part in values if isinstance(part, Component) and kind not in unused}
+        return {
+            kind: part for kind, part in values if kind in ("stream", "method", *self.method.part_kinds())
+        }
 
     @cached_property
     def settings(self) -> dict[str, Scalar]:
@@ -73,7 +74,14 @@ class Cell:
 
     @property
     def writes_every_step(self) -> bool:
-        return bool(self.writer and self.writer.every_step and not self.method.passes_over_memory)
+        return bool(self.writer and self.writer.every_step and "write_after" not in self.method.ignores)
+
+    @property
+    def replayed_rows(self) -> int:
+        """In each draw from a full memory."""
+        if not self.replay or "replay_batch" in self.method.ignores:
+            return 0
+        return min(self.replay.replay_batch, self.replay.buffer_size)
 
     @property
     def packable(self) -> bool:
@@ -90,9 +98,9 @@ class Cell:
     @cached_property
     def first_task_id(self) -> str:
         """Equal for cells whose first task, given the seed, is trained alike."""
-        if self.writes_every_step or self.method.passes_over_memory or self.method.keeps_with_rows:
+        if self.writes_every_step or self.method.first_task_uses_memory:
             return self.id
-        fields = (field for part in self.parts.values() for field in dataclasses.fields(part))
+        fields = (field for part in (self.method, Replay) for field in dataclasses.fields(part))
         return self._digest(without=self._memory_keys | {f.name for f in fields if f.metadata.get("later")})
 
     @cached_property
@@ -117,8 +125,7 @@ class Cell:
 
     @property
     def outputs(self) -> int:
-        """The network's width: the classes, after a copy of the input if the method reconstructs it."""
-        return self.source.classes + (self.source.width if self.method.reconstructs else 0)
+        return self.method.output_width(self.source)
 
 
 @dataclass(frozen=True)

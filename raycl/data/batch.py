@@ -19,6 +19,7 @@ class Batch:
     noise: torch.Tensor | None = None  # like x: fresh N(0, I) draws, on the memory rows of a `noisy` method
     target: torch.Tensor | None = None  # whatever `Method.rehearse` puts here
     kept: torch.Tensor | None = None  # on memory rows: what `Method.keep` gave when they were written
+    random: torch.Tensor | None = None  # (n, …): what `Method.draw_random` gave for these rows
 
     def __len__(self) -> int:
         return self.y.shape[0]

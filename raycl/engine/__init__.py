@@ -1,4 +1,4 @@
-"""The one training loop. It needs torch, but not Ray."""
+"""Training. It needs torch, but not Ray. Start with loop.py."""
 
 from raycl.engine.pack import run_pack
 

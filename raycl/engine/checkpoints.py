@@ -4,39 +4,49 @@ import contextlib
 import logging
 import time
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import torch
 
+from raycl.engine.contract import named
 from raycl.engine.feed import Resident
 from raycl.engine.run import Run
 from raycl.files import atomic, home
+from raycl.methods import Method
+from raycl.notices import Notice
 from raycl.spec import RunSpec
 
-FORMAT = 1  # raise it when what a run saves, or the layout of its weights, changes
+FORMAT = 2  # raise it when what a run saves, or the layout of its weights, changes
 # A checkpoint is worth writing once it saves this much work, and 50 times what it takes to write.
 MIN_SECONDS = 20.0
 BYTES_A_SECOND = 200e6
 
 
-class Checkpoints:
-    def __init__(self) -> None:
-        self._saved = time.monotonic()
-
-    def started(self, spec: RunSpec, data: Resident) -> Run:
-        """A run from its checkpoint, or from the start if that is absent, damaged or of no use."""
-        run = Run(spec, data)
-        if not _file(run).exists():
-            return run
-        try:
-            with zipfile.ZipFile(_file(run)) as file:
-                if file.testzip():  # torch writes checksums, but does not read them
-                    return run
-            run.resume(torch.load(_file(run), map_location="cpu", weights_only=True))
-        except Exception as error:
-            logging.getLogger("raycl").warning("Run %s starts over: cannot resume: %r", spec.id, error)
-            return Run(spec, data)
+def started(spec: RunSpec, data: Resident, method: Method) -> Run:
+    """A run from its checkpoint, or from the start if that is absent, damaged or of no use."""
+    run = Run(spec, data, method)
+    if not _file(spec).exists():
         return run
+    try:
+        with zipfile.ZipFile(_file(spec)) as file:
+            if file.testzip():  # torch writes checksums, but does not read them
+                return run
+        run.resume(torch.load(_file(spec), map_location="cpu", weights_only=True))
+    except Exception as error:
+        logging.getLogger("raycl").warning("Run %s starts over: cannot resume: %r", spec.id, error)
+        return Run(spec, data, method)
+    return run
+
+
+def discard(spec: RunSpec) -> None:
+    with contextlib.suppress(OSError):
+        _file(spec).unlink()
+
+
+class Saver:
+    def __init__(self, notify: Callable[[Notice], None]) -> None:
+        self._notify, self._saved = notify, time.monotonic()
 
     def offer(self, runs: list[Run]) -> None:
         """Save unfinished runs, if that is worth its cost."""
@@ -45,16 +55,16 @@ class Checkpoints:
             return
         try:
             for run in runs:
-                with atomic(_file(run)) as file:
+                if broken := run.rules.broken:
+                    names = " with ".join(map(named, broken.parts))
+                    self._notify(Notice(names, f"{names} gets no checkpoints, because {broken}."))
+                    continue
+                with atomic(_file(run.spec)) as file:
                     torch.save(run.checkpoint(), file)
         except (OSError, RuntimeError) as error:
-            logging.getLogger("raycl").warning("Going on without a checkpoint: %s", error)
+            self._notify(Notice("checkpoints", f"Going on without a checkpoint: {error}"))
         self._saved = time.monotonic()
 
-    def discard(self, run: Run) -> None:
-        with contextlib.suppress(OSError):
-            _file(run).unlink()
 
-
-def _file(run: Run) -> Path:
-    return home() / "checkpoints" / f"{run.spec.id}-{FORMAT}.pt"
+def _file(spec: RunSpec) -> Path:
+    return home() / "checkpoints" / f"{spec.id}-{FORMAT}.pt"

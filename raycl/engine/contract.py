@@ -1,8 +1,17 @@
 """Errors for a plug-in that breaks its contract, in words that say what to change."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from raycl.component import Component
+
+
+class ShortcutError(Exception):
+    """A shortcut cannot be trusted with some parts. The message says why, as in "it changes a global"."""
+
+    def __init__(self, parts: Sequence[Component], reason: str, may_batch: bool = False) -> None:
+        super().__init__(reason)
+        self.parts, self.may_batch = parts, may_batch
 
 
 def named(part: Component) -> str:
@@ -16,5 +25,6 @@ def shape_error(part: Component, hook: str, wanted: tuple[int, ...], found: obje
     return ValueError(f"{named(part)}: {hook} must give {expected}, but gave {given}")
 
 
-class LossShapeError(ValueError):
-    """Raised, with the loss, by a net, which does not know whose loss it is."""
+def first_line(error: BaseException) -> str:
+    message = str(error).strip().partition("\n")[0]
+    return f"{type(error).__name__}: {message[:200]}".rstrip(".: ")

@@ -1,7 +1,7 @@
 """Accuracy on a task's test rows."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -10,59 +10,68 @@ from torch import Tensor
 from raycl.data import Batch
 from raycl.engine.contract import shape_error
 from raycl.engine.feed import Feed
-from raycl.engine.folded import FoldedInput, prepared
+from raycl.engine.permuted_inputs import PermutedInput, prepared
+from raycl.engine.run import Run
 from raycl.methods import Method
 
-if TYPE_CHECKING:
-    from raycl.engine.run import Run
 
+def accuracies(run: Run, tasks: range) -> list[float] | None:
+    """The accuracy on each of some tasks, or None if any output or score is NaN or +∞.
 
-def chunk_rows(feed: Feed) -> int:
-    """Rows in one forward pass. On a CPU, their activations should stay in the cache."""
-    if feed.data.device.type == "cpu":
-        return 1000 if feed.flat else 25
-    return 20_000 if feed.flat else 1000
-
-
-def accuracies(run: "Run", tasks: range) -> list[float]:
-    """The accuracy on each of some tasks, predicting among the task's head or else the classes seen."""
+    A prediction is the highest score among the task's head, or else among the classes seen. A score of −∞
+    rules its class out.
+    """
     seen = [task.classes for task in run.tasks[: tasks.stop]]
-    correct = []
-    for index in tasks:
-        among = seen[index] if run.cell.stream.heads else sorted(set().union(*seen))
-        classes = torch.tensor(among, device=run.feed.data.device)
-        hits = []
-        for batch in _test_batches(run, index):
-            scores = run.cell.method.predict(run.net, batch, run.state)
-            if getattr(scores, "shape", None) != (len(batch), run.net.classes):
-                raise shape_error(run.cell.method, "predict", (len(batch), run.net.classes), scores)
-            choice = (
-                scores.argmax(1) if len(among) == run.net.classes else classes[scores[:, classes].argmax(1)]
-            )
-            hits.append(choice == batch.y)
-        correct.append(torch.cat(hits).sum())
-    counts = torch.stack(correct).tolist()  # the one wait for the device
+    batches = _permuted_batches if _takes_permuted_inputs(run) else _batches
+    correct, peaks = [], []
+    note_outputs = run.net.module.register_forward_hook(lambda _, __, out: peaks.append(out.amax()))
+    with note_outputs, run.net.mode(training=False):
+        for index in tasks:
+            if not len(run.tasks[index].test):
+                raise ValueError(f"task {index} has no rows to score on")
+            among = seen[index] if run.cell.stream.heads else sorted(set().union(*seen))
+            classes = torch.tensor(sorted(among), device=run.feed.data.device)
+            hits = []
+            for batch in batches(run, index):
+                scores = run.method.predict(run.net, batch, run.state)
+                if getattr(scores, "shape", None) != (len(batch), run.net.classes):
+                    raise shape_error(run.method, "predict", (len(batch), run.net.classes), scores)
+                peaks.append(scores.amax())
+                best, choice = (scores if len(among) == run.net.classes else scores[:, classes]).max(1)
+                hits.append((classes[choice] == batch.y) & (best > -torch.inf))
+            correct.append(torch.cat(hits).sum())
+    sound = (torch.stack(peaks) < torch.inf).all()
+    *counts, is_sound = torch.stack([*correct, sound]).tolist()
+    if not is_sound:
+        return None
     return [count / len(run.tasks[index].test) for count, index in zip(counts, tasks, strict=True)]
 
 
-def _test_batches(run: "Run", index: int) -> Iterator[Batch]:
-    feed, task, method = run.feed, run.tasks[index], run.cell.method
-    if not len(task.test):
-        raise ValueError(f"task {index} has no rows to score on")
-    foldable = type(method).predict is Method.predict and getattr(run.net.module, "linear_input", False)
-    if not (foldable and feed.tables.keys() == {"permutations"}):
-        yield from (feed.test(index, rows) for rows in _chunks(feed, task.test))
-        return
-    data, key = feed.data, (task.test.tobytes(), feed.dtype)
-    if key not in data.test_sets:
-        chunks = _chunks(feed, task.test)
+def _batches(run: Run, index: int) -> Iterator[Batch]:
+    return (run.feed.test(index, rows) for rows in _chunks(run.feed, run.tasks[index].test))
+
+
+def _takes_permuted_inputs(run: Run) -> bool:
+    """Whether test images go to linear layers and nowhere else, and are only permuted on their way."""
+    return (
+        run.feed.tables.keys() == {"permutations"}
+        and type(run.method).predict is Method.predict
+        and getattr(run.net.module, "linear_input", False)
+        and not run.rules.broken
+    )
+
+
+def _permuted_batches(run: Run, index: int) -> Iterator[Batch]:
+    feed, data, test = run.feed, run.feed.data, run.tasks[index].test
+    if (key := (test.tobytes(), feed.dtype)) not in data.test_sets:
         data.test_sets[key] = [
-            (prepared(data.inputs(data.x_test, r, feed.dtype)), data.y_test[r]) for r in chunks
+            (prepared(data.inputs(data.x_test, rows, feed.dtype)), data.y_test[rows])
+            for rows in _chunks(feed, test)
         ]
-    x = FoldedInput(feed.tables["permutations"][index].argsort())
+    x = PermutedInput(feed.tables["permutations"][index].argsort())
     for x.rows, y in data.test_sets[key]:
         yield Batch(cast(Tensor, x), y, torch.full_like(y, index))
 
 
 def _chunks(feed: Feed, rows: np.ndarray) -> tuple[Tensor, ...]:
-    return torch.from_numpy(rows).to(feed.data.device).split(chunk_rows(feed))
+    return torch.from_numpy(rows).to(feed.data.device).split(feed.pass_rows)

@@ -51,6 +51,7 @@ class Feed:
     flat: bool
     # A row a task, for streams that have them: "permutations", "means" and "heads".
     tables: dict[str, Tensor]
+    channels_last: bool = True  # in memory, which convolutions prefer and vmap cannot do
 
     @classmethod
     def of(cls, cell: Cell, tasks: list[TaskData], data: Resident) -> "Feed":
@@ -70,6 +71,18 @@ class Feed:
         return cls(
             data, dtype, cell.network.flat, {key: table.to(data.device) for key, table in tables.items()}
         )
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        shape = self.data.source.shape
+        return (self.data.source.width,) if self.flat else (shape[-1], *shape[:-1])
+
+    @property
+    def pass_rows(self) -> int:
+        """Rows in one forward pass outside training. On a CPU, their activations should stay in the cache."""
+        if self.data.device.type == "cpu":
+            return 1000 if self.flat else 25
+        return 20_000 if self.flat else 1000
 
     def samples(self, task: int, rows: np.ndarray) -> np.ndarray:
         return task * len(self.data.y_train) + rows
@@ -97,6 +110,6 @@ class Feed:
         if "permutations" in own:
             x = x.gather(1, own["permutations"])
         if not self.flat:
-            # Channels stay last in memory, which is what a CPU's convolutions prefer.
             x = x.view(-1, *self.data.source.shape).movedim(-1, 1)
+            x = x if self.channels_last else x.contiguous()
         return Batch(x, y, task, own.get("heads"))

@@ -1,8 +1,9 @@
-"""One run's state, and what happens to it between tasks."""
+"""One run's state, and what happens to it between a task's steps and the next task's."""
 
+import random
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from typing import Any
@@ -13,37 +14,45 @@ from torch import Tensor
 
 from raycl.data import Batch
 from raycl.engine.contract import named, shape_error
-from raycl.engine.evaluation import accuracies, chunk_rows
 from raycl.engine.feed import Feed, Resident
-from raycl.engine.kept import KEPT, moved
+from raycl.engine.row_values import KEPT, moved
+from raycl.engine.rules import Rules
 from raycl.engine.schedule import Schedule, schedule
-from raycl.engine.taped import TapedNet
 from raycl.memory import Memory, Offer
 from raycl.memory.base import checked
-from raycl.methods import State, TaskView
+from raycl.methods import Method, State, TaskView
+from raycl.models import Net
 from raycl.seeding import generator
 from raycl.spec import RunSpec
 
 WEIGHT_LIMIT = 1e6  # a run with a weight beyond this has diverged
 
+Learned = dict[str, dict[str, Tensor]]
+
 
 class Run:
     """A run goes through stages: its tasks, or all of them at once if its method is joint."""
 
-    def __init__(self, spec: RunSpec, data: Resident) -> None:
-        self.spec, self.cell = spec, spec.cell
-        cell = spec.cell
+    def __init__(self, spec: RunSpec, data: Resident, method: Method | None = None) -> None:
+        """`method` stands in for the spec's, to watch what it reads."""
+        self.spec, self.cell, cell = spec, spec.cell, spec.cell
+        self.method = method or cell.method
+        self.rules = Rules(cell, self.method)
+        _seed_globals(spec.seed, "layout", 0)
         self.tasks = cell.stream.build(cell.source, data.arrays, spec.seed)
-        count = len(self.tasks)
-        self.stages = [range(count)] if cell.method.joint else [range(i, i + 1) for i in range(count)]
+        self.stages = self.method.task_groups(len(self.tasks))
         self.feed = Feed.of(cell, self.tasks, data)
         like = torch.empty(0, dtype=self.feed.dtype, device=data.device)
-        self.net = TapedNet(self.new_module(0), cell.source.classes, cell.optimizer, cell.training.lr, like)
-        self.net.watchful = not (cell.method.is_built_in() and cell.network.is_built_in())
+        self.net = Net(self.new_module(0), cell.source.classes, cell.optimizer, cell.training.lr, like)
+        if own := self.method.own_modules(self.net):
+            self.net.own.update(own)
+            self.net.reset(self.net.module)
+        self.rules.watch(self.net)
         self.state: State = {}
         self.memory = Memory(cell.replay.buffer_size if cell.replay else 0)
         self.matrix: list[list[float]] = []
         self.steps = 0
+        self.batch_runs = 0  # the most runs in a batch that took its steps, or 0 if none did
         self.diverged = False
         self.seconds: dict[str, float] = Counter()  # type: ignore[assignment]
 
@@ -61,84 +70,92 @@ class Run:
         return self.tasks[self.stage].number
 
     def new_module(self, stage: int) -> torch.nn.Module:
-        self.seed_torch("module", stage)
-        rng = generator(self.spec.seed, "weights", self.tasks[stage].number)
+        number = self.tasks[stage].number
+        _seed_globals(self.spec.seed, "module", number)
+        rng = generator(self.spec.seed, "weights", number)
         return self.cell.network.build(self.cell.source.shape, self.cell.outputs, rng)
 
-    def seed_torch(self, purpose: str, stage: int) -> None:
-        """raycl draws nothing from torch's own generator, but a plug-in may: dropout does."""
-        torch.manual_seed(int(generator(self.spec.seed, purpose, self.tasks[stage].number).integers(2**62)))
+    def seed_globals(self, purpose: str) -> None:
+        _seed_globals(self.spec.seed, purpose, self.number)
 
     def start_task(self) -> Schedule:
-        method, samples = self.cell.method, self._samples(self.stage)
+        method, samples = self.method, self._samples(self.stage)
+        self.seed_globals("before")
         if self.stage == 0 and not self.cell.network.is_built_in() and method.trains:
             self._check_network(samples[:2])
         if method.passes_over_memory:
             self._write(self._shuffled(self.stage))
             samples = self.memory.samples
-        self.seed_torch("start", self.stage)
+        self.seed_globals("start")
         method.start_task(self.net, self._view(self.stage), self.state)
+        self.net.stop_frozen()
         if method.keeps_with_rows and KEPT not in self.state:
             slots = min(self.memory.capacity, sum(len(task.train) for task in self.tasks))
             like = self._keep(samples[:1])
             self.state[KEPT] = like.new_zeros(slots + 1, *like.shape[1:])
-        self._check_state()
+        self.check()
         return schedule(self.spec, self.number, samples, self.memory)
 
-    def end_task(self, steps: Schedule) -> None:
-        """Write the memory, tell the method, and test."""
-        method, net = self.cell.method, self.net
+    def after_steps(self, steps: Schedule) -> None:
+        net = self.net
         self.steps += steps.steps
         self.diverged = not bool(net.loss_sum.isfinite() & (net.weights.abs() <= WEIGHT_LIMIT).all())
-        if self.diverged:
-            return
-        with self.timing("train"):
-            self.seed_torch("end", self.stage)
-            self.memory = steps.memory
-            if method.replays and not (self.cell.writes_every_step or method.passes_over_memory):
-                self._write(steps.seen)
-            method.end_task(net, self._view(self.stage), self.state)
-            self._check_state()
-        with self.timing("test"):
-            known = self.matrix[-1] if method.keeps_past and self.matrix else []
-            self.matrix.append(known + accuracies(self, range(len(known), self.stages[self.stage].stop)))
+        self.check()
+        self.seed_globals("end")
 
-    @contextmanager
-    def timing(self, what: str) -> Iterator[None]:
-        start = time.perf_counter()
-        yield
-        self.seconds[what] += time.perf_counter() - start
+    def write_memory(self, steps: Schedule) -> None:
+        self.memory = steps.memory
+        if self.method.replays and not (self.cell.writes_every_step or self.method.passes_over_memory):
+            self._write(steps.seen)
 
-    def learned(self) -> dict[str, dict[str, Tensor]]:
+    def end_task(self) -> None:
+        self.method.end_task(self.net, self._view(self.stage), self.state)
+        self._check_state()
+
+    def add_scores(self, tested: range, accuracies: list[float] | None) -> None:
+        """Tasks that were not tested again keep their accuracy. With no accuracies, the run has diverged."""
+        self.check()
+        if accuracies is None:
+            self.diverged = True
+        else:
+            self.matrix.append((self.matrix[-1][: tested.start] if tested.start else []) + accuracies)
+
+    def check(self) -> None:
+        """After a plug-in's code has run: refuse a bad state, and note any rule that it has broken."""
+        self._check_state()
+        self.rules.check(self.net, self.state)
+
+    def learned(self) -> Learned:
         """A copy of all that training steps change."""
-        groups = {"net": self.net.tensors(), "state": self.state}
+        rate = {"lr": torch.tensor(float(self.net.lr), dtype=torch.float64)}
+        groups = {"net": self.net.tensors() | rate, "state": self.state}
         return {name: {key: t.detach().clone() for key, t in group.items()} for name, group in groups.items()}
 
-    def adopt(self, learned: dict[str, dict[str, Tensor]]) -> None:
+    def adopt(self, learned: Learned) -> None:
         for key, tensor in self.net.tensors().items():
             tensor.copy_(learned["net"][key])
-        self.state = {key: t.to(self.feed.data.device, copy=True) for key, t in learned["state"].items()}
+        self.net.lr = learned["net"]["lr"].item()
+        self.state = self._placed(learned["state"])
 
     def checkpoint(self) -> dict[str, Any]:
         notes = {key: torch.tensor(array) for key, array in self.memory.notes.items()}
         memory = vars(self.memory) | {"samples": torch.tensor(self.memory.samples), "notes": notes}
-        counters = {"matrix": self.matrix, "steps": self.steps, "seconds": dict(self.seconds)}
-        return {"learned": self.learned(), "memory": memory, **counters}
+        counters = {"matrix": self.matrix, "steps": self.steps, "batch_runs": self.batch_runs}
+        return {"learned": self.learned(), "memory": memory, "seconds": dict(self.seconds), **counters}
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
         for stage in range(len(checkpoint["matrix"])):  # a method may have grown the network
-            self.seed_torch("start", stage)
-            state = {
-                key: t.to(self.feed.data.device, copy=True)
-                for key, t in checkpoint["learned"]["state"].items()
-            }
-            self.cell.method.start_task(self.net, self._view(stage), state)
+            _seed_globals(self.spec.seed, "start", self.tasks[stage].number)
+            self.method.start_task(self.net, self._view(stage), self._placed(checkpoint["learned"]["state"]))
         self.adopt(checkpoint["learned"])
         memory = checkpoint["memory"]
         notes = {key: tensor.numpy() for key, tensor in memory["notes"].items()}
         self.memory = Memory(**memory | {"samples": memory["samples"].numpy(), "notes": notes})
-        self.matrix, self.steps = checkpoint["matrix"], checkpoint["steps"]
+        self.matrix, self.steps, self.batch_runs = (checkpoint[k] for k in ("matrix", "steps", "batch_runs"))
         self.seconds.update(checkpoint["seconds"])
+
+    def _placed(self, state: State) -> State:
+        return {key: tensor.to(self.feed.data.device, copy=True) for key, tensor in state.items()}
 
     def _samples(self, stage: int) -> np.ndarray:
         return np.concatenate([self.feed.samples(i, self.tasks[i].train) for i in self.stages[stage]])
@@ -172,10 +189,11 @@ class Run:
             self.state[KEPT] = moved(self.state[KEPT], before.samples, self.memory.samples, self._keep)
 
     def _keep(self, samples: np.ndarray) -> Tensor:
-        return self._each(samples, lambda batch: self.cell.method.keep(self.net, batch, self.state))
+        return self._each(samples, lambda batch: self.method.keep(self.net, batch, self.state))
 
     def _each(self, samples: np.ndarray, function: Callable[[Batch], Tensor]) -> Tensor:
-        return torch.cat([function(batch) for batch in self.feed.batches(samples, chunk_rows(self.feed))])
+        with self.net.mode(training=False):
+            return torch.cat([function(batch) for batch in self.feed.batches(samples, self.feed.pass_rows)])
 
     def _check_network(self, samples: np.ndarray) -> None:
         outputs = self._each(samples, lambda batch: self.net(batch.x))
@@ -191,3 +209,24 @@ class Run:
                     f"{type(value).__name__}. For a copy of the network, keep net.snapshot()"
                 )
             self.state[key] = value.to(self.feed.data.device)
+
+
+@contextmanager
+def timing(runs: Sequence[Run], what: str) -> Iterator[None]:
+    """Share the time of some work among the runs that it was for."""
+    start = time.perf_counter()
+    yield
+    if runs[0].net.weights.is_cuda:
+        torch.cuda.synchronize()
+    for run in runs:
+        run.seconds[what] += (time.perf_counter() - start) / len(runs)
+
+
+def _seed_globals(seed: int, purpose: str, task: int) -> None:
+    """raycl draws nothing from the global generators, but a plug-in may: dropout does."""
+    number = int(generator(seed, purpose, task).integers(2**62))
+    torch.default_generator.manual_seed(number)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed(number)
+    random.seed(number)
+    np.random.seed(number % 2**32)

@@ -44,8 +44,7 @@ def schedule(spec: RunSpec, number: int, samples: np.ndarray, memory: Memory) ->
     size = min(training.batch_size, len(samples))
     new = np.concatenate([_padded(epoch, size) for epoch in epochs])
     rng = generator(spec.seed, "replay", number)
-    wanted = spec.cell.replay.replay_batch if spec.cell.replay and not method.passes_over_memory else 0
-    wanted = min(wanted, memory.capacity)
+    wanted = spec.cell.replayed_rows
 
     # A step's draws from the memory lie side by side, and −1 pads the rest.
     old, slots = np.full((2, len(new), method.draws * wanted), -1)

@@ -41,4 +41,5 @@ class AutoHeteroBuffer(Method):
     def loss(self, net: Net, new: Batch, old: Batch | None, state: State) -> torch.Tensor:
         rows = new.replace(target=self.target(net, new)) + old
         assert rows.target is not None
-        return replay_mean(sigmoid_loss(net(rows.x), rows.target), len(new), self.reinjections + 1)
+        losses = sigmoid_loss(net(rows.x), rows.target)
+        return losses.mean() if old is None else replay_mean(losses, len(new), self.reinjections + 1)

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
 from raycl.component import Component, Registry, Scalar
-from raycl.data import Batch
+from raycl.data import Batch, Source
 from raycl.lazy import F, torch
-from raycl.models import Net
+from raycl.models import Net, Network
 
 __all__ = ["Batch", "Method", "Net", "State", "TaskView", "method", "replay_mean"]
 
@@ -35,7 +35,8 @@ class Method(Component):
 
     So that the engine can batch many runs and replay their steps as a graph, no shape or Python branch in
     `rehearse`, `keep`, `loss`, `update` or `periodic` depends on a tensor's value or on a float setting: in a
-    batch, those are tensors. A method that cannot keep to that sets `packable = False`.
+    batch, those are tensors. All that it remembers is in `state`. A method that does not keep to that is
+    noticed, and trains the plain way; `packable = False` says so beforehand.
     """
 
     replays: ClassVar[bool] = False  # it has a memory, and so a writer
@@ -46,8 +47,17 @@ class Method(Component):
     joint: ClassVar[bool] = False  # all tasks are shuffled into one, and tested once
     keeps_past: ClassVar[bool] = False  # a finished task's predictor never changes, so it is tested once
     packable: ClassVar[bool] = True
+    state_copies: ClassVar[int] = 1  # about how many times the weights' size `state` takes, to size batches
     networks: ClassVar[tuple[str, ...]] = ()  # the only ones that it works with, if it has such a limit
     defaults: ClassVar[Mapping[str, Scalar]] = {}  # for the settings of other components
+
+    def own_modules(self, net: Net) -> dict[str, torch.nn.Module]:
+        """Modules to train with the network, such as a projection head. They come back as `net.own[name]`."""
+        return {}
+
+    def draw_random(self, rng: np.random.Generator, rows: int) -> np.ndarray:
+        """A (rows, …) array for one step. Its rows come back as `new.random` and then `old.random`."""
+        raise NotImplementedError
 
     def start_task(self, net: Net, task: TaskView, state: State) -> None:
         """Before a task's first step."""
@@ -64,18 +74,9 @@ class Method(Component):
         raise NotImplementedError
 
     @property
-    def keeps_with_rows(self) -> bool:
-        return self.replays and type(self).keep is not Method.keep
-
-    @property
     def passes_over_memory(self) -> int:
         """If not 0, the memory is written first, and a task's steps are so many passes over it alone."""
         return 0
-
-    @property
-    def ignores(self) -> set[str]:
-        """Settings of other components that have no effect on it."""
-        return {"epochs", "replay_batch", "write_after"} if self.passes_over_memory else set()
 
     def loss(self, net: Net, new: Batch, old: Batch | None, state: State) -> torch.Tensor:
         """The loss of one step. `old` is None while the memory is empty. It must change nothing."""
@@ -104,6 +105,63 @@ class Method(Component):
         """For the planner: the gradients that a step of a task takes, and the rows that they cover in all."""
         return 1, new + self.draws * old
 
+    # What follows from the flags above. The planner and the spec ask these, and never read a flag.
+
+    @classmethod
+    def part_kinds(cls) -> tuple[str, ...]:
+        """The other parts that its runs have, beside a stream."""
+        return ("writer", "replay") * cls.replays + ("training", "network", "optimizer") * cls.trains
+
+    @property
+    def ignores(self) -> set[str]:
+        """Settings of other components that have no effect on it."""
+        return {"epochs", "replay_batch", "write_after"} if self.passes_over_memory else set()
+
+    @property
+    def keeps_with_rows(self) -> bool:
+        return self.replays and type(self).keep is not Method.keep
+
+    @property
+    def draws_random(self) -> bool:
+        return type(self).draw_random is not Method.draw_random
+
+    @property
+    def first_task_uses_memory(self) -> bool:
+        return bool(self.passes_over_memory) or self.keeps_with_rows
+
+    def output_width(self, source: Source) -> int:
+        """The classes, after a copy of the input if it is reconstructed."""
+        return source.classes + (source.width if self.reconstructs else 0)
+
+    def mismatch_with(self, network: Network, unit_inputs: bool) -> str | None:
+        """Why it cannot run on a network, with inputs that lie between 0 and 1 or do not."""
+        if self.networks and network.name not in self.networks:
+            return f"works only with network: {' or '.join(self.networks)}"
+        if self.reconstructs and not network.flat:
+            return f"reconstructs its input, which {network.name} cannot. Use mlp"
+        if self.reconstructs and not unit_inputs:
+            return "needs inputs between 0 and 1, and this stream's are not"
+        return None
+
+    def task_groups(self, tasks: int) -> list[range]:
+        """The tasks that it trains on at once, group by group."""
+        return [range(tasks)] if self.joint else [range(index, index + 1) for index in range(tasks)]
+
+    def tasks_to_test(self, group: range) -> range:
+        return group if self.keeps_past else range(group.stop)
+
+    def task_passes(self, epochs: int, new_rows: float, memory_rows: float) -> tuple[int, float]:
+        """How many passes a task's steps make, and over how many rows."""
+        if self.passes_over_memory:
+            return self.passes_over_memory, memory_rows
+        return epochs if self.trains else 0, new_rows
+
+    def with_settings(self, values: Mapping[str, Any], kind: type[Method] | None = None) -> Method:
+        """A copy with other values, which in a batch are tensors. It is made without reading any setting."""
+        copy = object.__new__(kind or type(self))
+        object.__getattribute__(copy, "__dict__").update(object.__getattribute__(self, "__dict__"), **values)
+        return copy
+
     def real_settings(self) -> dict[str, float]:
         """The settings that may differ within a batch of runs."""
         return {key: value for key, value in self.settings().items() if isinstance(value, float)}
@@ -111,7 +169,7 @@ class Method(Component):
 
 def replay_mean(losses: torch.Tensor, new: int, copies: int) -> torch.Tensor:
     """The mean loss of `new` new rows and `copies` copies of the rows after them, from one copy's losses."""
-    if copies == 1 or new == len(losses):
+    if copies == 1:
         return losses.mean()
     weights = torch.where(torch.arange(len(losses), device=losses.device) < new, 1, copies).to(losses.dtype)
     return losses @ weights / (new + copies * (len(losses) - new))

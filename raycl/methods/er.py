@@ -18,4 +18,4 @@ class ExperienceReplay(Method):
     def loss(self, net: Net, new: Batch, old: Batch | None, state: State) -> torch.Tensor:
         rows = new + old
         losses = F.cross_entropy(net.logits(rows), rows.y, reduction="none")
-        return replay_mean(losses, len(new), self.reinjections + 1)
+        return losses.mean() if old is None else replay_mean(losses, len(new), self.reinjections + 1)

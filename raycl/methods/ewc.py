@@ -14,6 +14,8 @@ class EWC(Regulariser):
     A weight's importance is F at the task's end, min-max scaled.
     """
 
+    state_copies = 4
+
     strength: float = setting(default=10.0, help="λ, the weight of the penalty", ge=0, later=True)
     fisher_every: int = setting(default=10, help="K, the steps between updates of the Fisher estimate", ge=1)
 

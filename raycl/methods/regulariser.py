@@ -9,6 +9,8 @@ from raycl.methods.base import Batch, Method, Net, State, TaskView
 class Regulariser(Method):
     """Cross-entropy plus λ Σ importance·(θ − θ*)², where θ* is the end of the previous task."""
 
+    state_copies = 2
+
     strength: float
 
     def importance(self, net: Net, task: TaskView, state: State) -> torch.Tensor:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 
 from raycl.data import Batch
@@ -15,12 +15,15 @@ Loss = Callable[[], "torch.Tensor"]
 MASKED = -1e30
 
 
+class LossShapeError(ValueError):
+    """Raised, with the loss, by a net, which does not know whose loss it is."""
+
+
 class Net:
-    """A module whose trainable weights are views of one flat vector, `weights`.
+    """A module whose trained parameters are views of one flat vector, `weights`.
 
     A formula over all weights is then one line, and a few kernels. The module is in training mode only
-    while a loss is differentiated, so nothing else can change its statistics. The engine's subclasses say
-    how gradients are found.
+    while a loss is differentiated, so nothing else can change its buffers.
     """
 
     def __init__(
@@ -29,40 +32,50 @@ class Net:
         self.classes = classes
         self.optimizer = optimizer
         self.lr: float | torch.Tensor = lr
+        self.own = torch.nn.ModuleDict()  # what `Method.own_modules` gave
         self.loss_sum = like.new_zeros(())  # not finite once any loss was not
+        self._in_batch = False
         self.reset(module)
 
     def reset(self, module: torch.nn.Module) -> None:
         """Between tasks: go on with this module and a new optimizer state.
 
-        Parameters that do not require gradients stay fixed, and submodules in eval mode stay in it.
+        Parameters that do not require gradients stay fixed. A new submodule in eval mode stays in it, and so
+        does an old one whose parameters are all frozen.
         """
-        self.module = module.to(self.loss_sum)
-        self._switched = [part for part in module.modules() if part.training]
+        from raycl.models import kernels, layout
+
+        self.module = module
+        whole = torch.nn.ModuleList([module, self.own]).to(self.loss_sum)
+        self._switched = list(_parts_that_train(whole))
         self._switch(training=False)
-        # Where each tensor lives. Tied weights live in several places.
-        self._homes: dict[int, list[tuple[dict, str]]] = {}
-        found: dict[int, torch.Tensor] = {}
-        for part in module.modules():
-            if getattr(part, "momentum", None) is not None:
-                part.num_batches_tracked = None  # type: ignore[assignment]  # unused, and shared by a batch
-            for table in (part._parameters, part._buffers):
-                for name, tensor in table.items():
-                    if tensor is not None:
-                        found[id(tensor)] = tensor
-                        self._homes.setdefault(id(tensor), []).append((table, name))
-        trained = {key: tensor for key, tensor in found.items() if tensor.requires_grad}
-        others = {key: tensor for key, tensor in found.items() if key not in trained}
-        self._order = [*trained, *others]
-        # A convolution's weights lie with their channels last, like its inputs, or each pass would copy them.
-        kernels = {id(part.weight) for part in module.modules() if isinstance(part, torch.nn.Conv2d)}
-        laid = [t.detach().movedim(1, -1) if key in kernels else t.detach() for key, t in trained.items()]
-        self._layouts = [(tensor.shape, key in kernels) for key, tensor in zip(trained, laid, strict=True)]
-        self._sizes = [tensor.numel() for tensor in laid]
-        self.weights = torch.cat([self.loss_sum.new_empty(0), *(tensor.flatten() for tensor in laid)])
-        self.statistics = [tensor.detach() for tensor in others.values()]
-        self.moments = self.optimizer.moments(self.weights)
-        self._bind([*self._split(self.weights), *self.statistics])
+        for part in whole.modules():
+            kernels.speed_up(part)
+            if isinstance(part, torch.nn.modules.batchnorm._BatchNorm) and part.momentum is not None:
+                part.num_batches_tracked = None  # nothing reads it
+        self.layout = layout.Layout(whole)
+        self._weights = self.layout.flatten(self.loss_sum)
+        self.moments = self.optimizer.moments(self._weights.detach())
+        split = self.layout.flat.split
+        self._pieces = split(self._weights.detach())
+        self._moment_pieces = {key: split(t) if t.dim() else [t] for key, t in self.moments.items()}
+
+    @property
+    def weights(self) -> torch.Tensor:
+        return self._weights
+
+    @weights.setter
+    def weights(self, values: torch.Tensor) -> None:
+        if values is not self._weights:
+            self._weights.copy_(values)
+
+    @property
+    def head(self) -> torch.nn.Linear:
+        """The layer that makes the outputs: the module's `head`, or else its last `nn.Linear`."""
+        named = getattr(self.module, "head", None)
+        if isinstance(named, torch.nn.Linear):
+            return named
+        return [part for part in self.module.modules() if isinstance(part, torch.nn.Linear)][-1]
 
     def __call__(self, x: torch.Tensor) -> torch.Tensor:
         """All outputs, unmasked."""
@@ -77,65 +90,44 @@ class Net:
         return logits if batch.head is None else torch.where(batch.head, logits, MASKED)
 
     def features(self, x: torch.Tensor) -> torch.Tensor:
-        """The input of the last linear layer."""
-        head = [part for part in self.module.modules() if isinstance(part, torch.nn.Linear)][-1]
+        """The input of the head."""
         seen: list[torch.Tensor] = []
-        with head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
+        with self.head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0])):
             self(x)
         return seen[-1]
 
+    def descend(self, loss: Loss, scale: float = 1.0) -> None:
+        """One step down `loss()`: `gradient` and then `step`, but faster, as no flat gradient is made."""
+        if self._in_batch:
+            return self.step(self.gradient(loss), scale)
+        gradients = self._backward(loss, training=True)
+        return self.optimizer.step(self._pieces, gradients, self._moment_pieces, self.lr * scale)
+
     def gradient(self, loss: Loss, training: bool = True) -> torch.Tensor:
         """The gradient of `loss()`, flat like `weights`. With `training` off, the module is in eval mode."""
-        raise NotImplementedError
+        if self._in_batch:
+            return self._functional_gradient(loss, training)
+        return self.layout.flat.join(self._backward(loss, training), self.loss_sum)
 
     def step(self, gradient: torch.Tensor, scale: float = 1.0) -> None:
         """One step of the optimizer, at `scale` times the run's rate."""
-        self.optimizer.step(self.weights, gradient, self.moments, self.lr * scale)
-
-    def descend(self, loss: Loss, scale: float = 1.0) -> None:
-        """One step down `loss()`. On a CPU this is faster than `gradient` followed by `step`."""
-        self.step(self.gradient(loss), scale)
+        moments = {key: [tensor] for key, tensor in self.moments.items()}
+        self.optimizer.step([self._weights], [gradient.contiguous()], moments, self.lr * scale)
 
     def snapshot(self) -> torch.Tensor:
         """A frozen copy of the network, for `as_of`."""
-        return torch.cat([self.weights, *(tensor.flatten() for tensor in self.statistics)]).detach()
+        return torch.cat([self._weights, *(tensor.flatten() for tensor in self._others())]).detach()
 
     def as_of(self, snapshot: torch.Tensor, x: torch.Tensor) -> torch.Tensor:
         """All outputs of a frozen copy, in eval mode."""
-        weights, *rest = snapshot.split([sum(self._sizes), *(tensor.numel() for tensor in self.statistics)])
-        statistics = [flat.view(t.shape).to(t.dtype) for flat, t in zip(rest, self.statistics, strict=True)]
-        with torch.no_grad(), self._bound([*self._split(weights), *statistics]), self._mode(training=False):
+        others = self._others()
+        weights, *rest = snapshot.split([len(self._weights), *(tensor.numel() for tensor in others)])
+        then = [flat.view(now.shape).to(now.dtype) for flat, now in zip(rest, others, strict=True)]
+        with torch.no_grad(), self.layout.holding(weights, then), self.mode(training=False):
             return self(x)
 
-    def tensors(self) -> dict[str, torch.Tensor]:
-        """Everything that training changes."""
-        statistics = {f"statistic {number}": tensor for number, tensor in enumerate(self.statistics)}
-        return {"weights": self.weights, "loss_sum": self.loss_sum, **self.moments, **statistics}
-
-    def _split(self, flat: torch.Tensor) -> list[torch.Tensor]:
-        parts = flat.split_with_sizes(self._sizes) if self._sizes else ()
-        return [
-            part.view(shape).movedim(-1, 1) if is_kernel else part.view(shape)
-            for part, (shape, is_kernel) in zip(parts, self._layouts, strict=True)
-        ]
-
-    def _bind(self, tensors: Sequence[torch.Tensor]) -> None:
-        self._tensors = tensors
-        for key, tensor in zip(self._order, tensors, strict=True):
-            for table, name in self._homes[key]:
-                table[name] = tensor
-
     @contextmanager
-    def _bound(self, tensors: Sequence[torch.Tensor]) -> Iterator[None]:
-        before = self._tensors
-        self._bind(tensors)
-        try:
-            yield
-        finally:
-            self._bind(before)
-
-    @contextmanager
-    def _mode(self, training: bool) -> Iterator[None]:
+    def mode(self, training: bool) -> Iterator[None]:
         before = self._training
         self._switch(training)
         try:
@@ -143,7 +135,82 @@ class Net:
         finally:
             self._switch(before)
 
+    def tensors(self) -> dict[str, torch.Tensor]:
+        """Every tensor that it holds."""
+        buffers = {f"buffer {number}": tensor for number, tensor in enumerate(self.layout.buffers)}
+        frozen = {f"frozen {number}": tensor for number, tensor in enumerate(self.layout.frozen)}
+        return {"weights": self._weights, "loss_sum": self.loss_sum, **self.moments, **buffers, **frozen}
+
+    @contextmanager
+    def in_batch(self, tensors: Mapping[str, torch.Tensor], lr: torch.Tensor) -> Iterator[None]:
+        """For a while, be one run of a batch, with these in place of `tensors()` and `lr`."""
+        before = dict(vars(self))
+        self._in_batch, self.lr = True, lr
+        self._weights, self.loss_sum = tensors["weights"], tensors["loss_sum"]
+        self.moments = {key: tensors[key] for key in self.moments}
+        others = [tensor for key, tensor in tensors.items() if key.startswith(("buffer", "frozen"))]
+        try:
+            with self.layout.holding(self._weights, others):
+                yield
+        finally:
+            vars(self).update(before)
+
+    def stop_frozen(self) -> None:
+        """Clear the momentum of parameters that no longer require gradients, so that they stay put."""
+        for key, pieces in self._moment_pieces.items():
+            for parameter, piece in zip(self.layout.trained, pieces, strict=False):
+                if self.moments[key].dim() and not parameter.requires_grad:
+                    piece.zero_()
+
+    def _backward(self, loss: Loss, training: bool) -> list[torch.Tensor]:
+        """Ordinary autograd: the gradient of each trained parameter."""
+        parameters = self.layout.trained
+        with torch.enable_grad(), self.mode(training):
+            value = _one_number(loss())
+            for parameter in parameters:
+                parameter.grad = None
+            value.backward()
+        self.loss_sum.add_(value.detach())
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in parameters]
+        for parameter in parameters:
+            parameter.grad = None
+        return gradients
+
+    def _functional_gradient(self, loss: Loss, training: bool) -> torch.Tensor:
+        """The same by `torch.func`, which unlike `backward` works under `vmap`."""
+        outer = self._weights
+
+        def of(weights: torch.Tensor, others: list[torch.Tensor]) -> torch.Tensor:
+            self._weights = weights
+            with self.layout.holding(weights, others), self.mode(training):
+                return _one_number(loss())
+
+        gradient, value = torch.func.grad_and_value(of)(outer, self._others())
+        self._weights = outer
+        self.loss_sum.add_(value)
+        return gradient
+
+    def _others(self) -> list[torch.Tensor]:
+        return self.layout.buffers + self.layout.frozen
+
     def _switch(self, training: bool) -> None:
         self._training = training
         for part in self._switched:
             vars(part)["training"] = training  # Module.train() would cost a tenth of a small step
+
+
+def _parts_that_train(module: torch.nn.Module, frozen: bool = False) -> Iterator[torch.nn.Module]:
+    """Those in training mode, and those that are out of it only because a net switched them."""
+    if trained := [parameter.requires_grad for parameter in module.parameters()]:
+        frozen = not any(trained)
+    vars(module)["_trains"] = module.training or (vars(module).get("_trains", False) and not frozen)
+    if module._trains:
+        yield module
+    for child in module.children():
+        yield from _parts_that_train(child, frozen)
+
+
+def _one_number(value: torch.Tensor) -> torch.Tensor:
+    if getattr(value, "shape", None) != ():
+        raise LossShapeError(value)
+    return value

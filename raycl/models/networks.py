@@ -18,12 +18,19 @@ class Network(Component):
     packable: ClassVar[bool] = True  # not if it draws random numbers, as dropout does
 
     def build(self, shape: tuple[int, ...], outputs: int, rng: np.random.Generator) -> torch.nn.Module:
-        """A new module for rows of a shape, (height, width, channels) or (width,), ending in an nn.Linear."""
+        """A new module for rows of a shape, (height, width, channels) or (width,), ending in an nn.Linear.
+
+        That layer's input is the features. If it is not the last one declared, name it `head`.
+        """
         raise NotImplementedError
 
     def size(self, shape: tuple[int, ...], outputs: int) -> tuple[int, int]:
         """Roughly: its weights, and its multiplications for one row. Only the planner uses these."""
         return 10**6, 10**7
+
+    def activation_size(self, shape: tuple[int, ...], outputs: int) -> int:
+        """Roughly: the numbers that a backward pass needs for one row. It sizes batches on a GPU."""
+        return 200 * math.prod(shape)
 
 
 class NoNetwork(Network):
@@ -69,6 +76,9 @@ class MLP(Network):
         weights = sum(a * b for a, b in pairwise(self.widths(shape, outputs)))
         return weights, weights
 
+    def activation_size(self, shape: tuple[int, ...], outputs: int) -> int:
+        return 3 * sum(self.widths(shape, outputs))
+
 
 @network("resnet18")
 class ReducedResNet18(Network):
@@ -81,3 +91,6 @@ class ReducedResNet18(Network):
 
     def size(self, shape: tuple[int, ...], outputs: int) -> tuple[int, int]:
         return 1_093_140 + 161 * outputs, 53_500 * shape[0] * shape[1]
+
+    def activation_size(self, shape: tuple[int, ...], outputs: int) -> int:
+        return 500 * shape[0] * shape[1]

@@ -28,27 +28,27 @@ class Cost(NamedTuple):
 def cost(cell: Cell) -> Cost:
     stream, source, method, training = cell.stream, cell.source, cell.method, cell.training
     weights, multiplications = cell.network.size(source.shape, cell.outputs)
-    replayed = min(cell.replay.replay_batch, cell.replay.buffer_size) if cell.replay else 0
+    replayed = cell.replayed_rows
     rows_a_class = [(part.train / part.classes, part.test / part.classes) for part in source.parts]
     train_a_class, test_a_class = (sum(column) / len(column) for column in zip(*rows_a_class, strict=True))
     if source.validation:
         train_a_class, test_a_class = train_a_class * (1 - HELD_OUT), train_a_class * HELD_OUT
 
-    tasks, test_rows = [], 0.0
-    for index, classes in enumerate(task_sizes(stream, source)):
-        rows = min(classes * train_a_class, stream.train_rows or math.inf)
-        steps = method.trains * training.epochs * math.ceil(rows / training.batch_size)
-        if cell.replay and method.passes_over_memory:
-            held, replayed = min(cell.replay.buffer_size, rows * (index + 1)), 0
-            steps = method.passes_over_memory * math.ceil(held / training.batch_size)
+    sizes = task_sizes(stream, source)
+    train_rows = [min(classes * train_a_class, stream.train_rows or math.inf) for classes in sizes]
+    test_rows = [min(classes * test_a_class, stream.test_rows or math.inf) for classes in sizes]
+    a_gradient = SECONDS_A_GRADIENT + weights * SECONDS_A_WEIGHT.get(cell.optimizer.name, 2e-9)
+    tasks = []
+    for index, group in enumerate(method.task_groups(len(sizes))):
+        held = min(cell.replay.buffer_size if cell.replay else 0, sum(train_rows[: group.stop]))
+        passes, rows = method.task_passes(training.epochs, sum(train_rows[i] for i in group), held)
         gradients, covered = method.workload(
             min(training.batch_size, math.ceil(rows)), replayed if index else 0, index
         )
-        a_gradient = SECONDS_A_GRADIENT + weights * SECONDS_A_WEIGHT.get(cell.optimizer.name, 2e-9)
         a_step = gradients * a_gradient + 3 * covered * multiplications / TRAIN_MULTIPLICATIONS
-        own = min(classes * test_a_class, stream.test_rows or math.inf)
-        test_rows = own if method.keeps_past or method.joint else test_rows + own
-        tasks.append(steps * a_step + test_rows * multiplications / TEST_MULTIPLICATIONS)
+        tested = sum(test_rows[i] for i in method.tasks_to_test(group))
+        steps = passes * math.ceil(rows / training.batch_size)
+        tasks.append(steps * a_step + tested * multiplications / TEST_MULTIPLICATIONS)
     return Cost(tasks[0], SECONDS_A_RUN + sum(tasks))
 
 

@@ -129,12 +129,8 @@ def _mismatch(cell: Cell) -> str | None:
         return f"network: {network.name} needs images, and this data has rows of shape {shape}"
     if network.name == "resnet18" and max(shape[:2]) <= 8:
         return "network: resnet18 needs images over 8 pixels wide, or BatchNorm fails on a batch of one row"
-    if method.networks and network.name not in method.networks:
-        return f"method: {method.name} works only with network: {' or '.join(method.networks)}"
-    if method.reconstructs and not network.flat:
-        return f"method: {method.name} reconstructs its input, which {network.name} cannot. Use mlp"
-    if method.reconstructs and (cell.stream.centered or not cell.source.unit_range):
-        return f"method: {method.name} needs inputs between 0 and 1, and this stream's are not"
+    if cause := method.mismatch_with(network, cell.source.unit_range and not cell.stream.centered):
+        return f"method: {method.name} {cause}"
     if (weights := network.size(shape, cell.outputs)[0]) > MAX_WEIGHTS:
         return (
             f"network: on rows of shape {shape} it would have {weights:,} weights, and the limit is "

@@ -61,11 +61,9 @@ class Draft:
         self.defaults = _defaults(stream_class, method_class)
         self.values = values = stacked(self.defaults, given)
         self.classes: dict[str, Any] = {"stream": stream_class, "method": method_class}
-        if method_class.replays:
-            self.classes |= {"writer": _choose(writer, values), "replay": Replay}
-        if method_class.trains:
-            self.classes |= {"training": Training}
-            self.classes |= {registry.kind: _choose(registry, values) for registry in (network, optimizer)}
+        for kind in method_class.part_kinds():
+            fixed = {"replay": Replay, "training": Training}
+            self.classes[kind] = fixed.get(kind) or _choose(REGISTRIES[kind], values)
         if cause := _bad_setting(tuple(self.classes.items())):
             raise InputError(f"{origin}: {cause}")
         # A built-in stream's `hidden` or `speed` is not meant for a plug-in's setting of the same name.

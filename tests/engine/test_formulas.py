@@ -66,8 +66,8 @@ class Slow:
             in_torchs_order(self.run) - parameters_to_vector(self.run.new_module(0).parameters())
         ).abs().max() > 1e-4
         torch.testing.assert_close(in_torchs_order(self.run), self.weights, rtol=1e-7, atol=1e-9)
-        statistics = [buffer for buffer in self.net.buffers() if buffer.is_floating_point()]
-        torch.testing.assert_close(self.run.net.statistics, statistics, rtol=1e-7, atol=1e-9)
+        buffers = [buffer for buffer in self.net.buffers() if buffer.is_floating_point()]
+        torch.testing.assert_close(self.run.net.layout.buffers, buffers, rtol=1e-7, atol=1e-9)
 
 
 def min_max(values):

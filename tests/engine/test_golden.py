@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from raycl.conformance.bench import Bench
+from raycl.conformance.tiny_runs import TinyRuns
 from raycl.sweep.settings import REGISTRIES
 
 FILE = Path(__file__).with_name("golden.json")
@@ -25,12 +25,12 @@ BUILT_IN = {
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_results_are_those_of_their_revision(name):
-    bench = Bench(*BUILT_IN[name], {"memory_epochs": 2, "speed": 10})
-    predictions = bench.reference["the predictions"].flatten()
+    tiny = TinyRuns(*BUILT_IN[name], {"memory_epochs": 2, "speed": 10})
+    predictions = tiny.reference["the predictions"].flatten()
     predictions = predictions[predictions > -1e20]  # not the masked ones
     found = {
-        "revisions": " ".join(map(str, bench.cell.revisions.values())),
-        "memory": bench.reference["the memory"].sum().item(),
+        "revisions": " ".join(map(str, tiny.cell.revisions.values())),
+        "memory": tiny.reference["the memory"].sum().item(),
         "predictions": (predictions @ torch.arange(len(predictions)).double().cos()).item(),
     }
     golden = json.loads(FILE.read_text())

@@ -10,21 +10,16 @@ import numpy as np
 import pytest
 import torch
 from helpers import ROOT, specs
-from runs import MLP, RESNET, finished, started, trained
+from runs import MLP, RESNET, finished, rows, started, trained
 
-from raycl.conformance.bench import difference, held, outcome
-from raycl.engine import run_pack, stages
+from raycl.conformance.tiny_runs import difference, held, outcome
+from raycl.engine import loop, shortcuts
 from raycl.engine.evaluation import accuracies
 from raycl.engine.run import Run
 from raycl.memory import writer
 from raycl.methods import method
 
 SPLIT = {"stream": "split", "dataset": "digits", "tasks": 3, "train_rows": 25, "hidden": "12x12"}
-
-
-def rows(pack, **options):
-    found = {row["run_id"]: row for row in run_pack(pack, pack[0].cell.source.load(), **options)}
-    return [found[spec.id] for spec in pack]
 
 
 @pytest.mark.parametrize("name", [name for name, part in method.items() if part.packable and part.trains])
@@ -47,6 +42,7 @@ def test_rows_say_which_engine_ran():
     pack = specs(2, **MLP, method=["er", "pnn"], precision="float64")
     batched, alone = rows(pack, batched=True), rows(pack)
     assert [row["engine"] for row in batched] == ["batched", "batched", "alone", "alone"]
+    assert [row["batch_runs"] for row in batched] == [2, 2, 1, 1]
     assert {row["engine"] for row in alone} == {"alone"}
     assert [row["accuracy_matrix"] for row in batched] == [row["accuracy_matrix"] for row in alone]
 
@@ -99,11 +95,11 @@ def test_a_shared_first_task_is_trained_once_and_gives_the_same_bits(monkeypatch
     pack, trainings, train = (
         specs(**RESNET, method="er", writer=["ring", "mof-reservoir"], per_class=[1, 3]),
         [],
-        stages.train,
+        loop.take_steps,
     )
     monkeypatch.setattr(
-        stages,
-        "train",
+        loop,
+        "take_steps",
         lambda trainer, *rest: trainings.append(trainer.runs[0].stage) or train(trainer, *rest),
     )
     shared = finished([started(spec) for spec in pack])
@@ -118,7 +114,7 @@ def test_a_shared_first_task_is_trained_once_and_gives_the_same_bits(monkeypatch
 def test_scoring_leaves_weights_statistics_modes_and_random_state_alone():
     [spec] = specs(**RESNET, method="mas")
     run = started(spec)
-    stages.Stages([spec]).advance([run], batched=False)
+    loop.train_task([run])
     before, random_state = held(run), torch.get_rng_state()
     accuracies(run, range(2))
     run.net.features(run.feed.test(0, torch.arange(9)).x)
@@ -169,7 +165,7 @@ def test_the_reduced_resnet_has_the_papers_size():
 
 
 def test_a_batch_that_does_not_fit_is_halved_and_freed(monkeypatch):
-    live, train = [], stages.train
+    live, train = [], loop.take_steps
 
     def limited(trainer, *rest):
         if trainer.runs[0].stage == 0:
@@ -178,7 +174,7 @@ def test_a_batch_that_does_not_fit_is_halved_and_freed(monkeypatch):
             raise torch.OutOfMemoryError
         train(trainer, *rest)
 
-    monkeypatch.setattr(stages, "train", limited)
+    monkeypatch.setattr(shortcuts, "take_steps", limited)
     gc.collect()
     found = rows(specs(8, **MLP, method="er"), batched=True)
     assert {(row["status"], row["engine"]) for row in found} == {("done", "batched")}

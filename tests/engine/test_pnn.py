@@ -6,8 +6,7 @@ from runs import MLP, RESNET, started
 from torch import nn
 
 from raycl import metrics
-from raycl.engine.stages import Stages
-from raycl.engine.training import Alone, train
+from raycl.engine.loop import plainly, train_task
 from raycl.models.progressive import Progressive
 
 
@@ -17,7 +16,7 @@ def test_earlier_columns_never_change(network):
     run, then = started(spec), []
     batches = [run.feed.test(index, torch.tensor(task.test)) for index, task in enumerate(run.tasks)]
     while not run.finished:
-        Stages([spec]).advance([run], batched=False)
+        train_task([run])
         then.append(run.net(batches[len(then)].x))
     for column, (batch, logits) in enumerate(zip(batches, then, strict=True)):
         now = Progressive([*run.net.module.columns][: column + 1])(batch.x)
@@ -65,15 +64,15 @@ def test_perceptron_columns_follow_the_formula():
                 gradients = torch.autograd.grad(F.cross_entropy(logits(batch.x), batch.y), trained)
             for tensor, gradient in zip(trained, gradients, strict=True):
                 tensor -= 0.05 * gradient
-        train(Alone(run), [schedule], lambda share: None)
-        run.end_task(schedule)
+        plainly({run: schedule})
+        run.add_scores(range(index + 1), [0.0] * (index + 1))
         torch.testing.assert_close(run.net(batch.x), logits(batch.x), rtol=0, atol=1e-10)
 
 
 def test_resnet_column_follows_the_formula():
     [spec] = specs(**RESNET, method="pnn", precision="float64")
     run = started(spec)
-    Stages([spec]).advance([run], batched=False)
+    train_task([run])
     run.start_task()
     first, second = run.net.module.columns
     convs = [lateral for [lateral] in second.laterals if isinstance(lateral, nn.Conv2d)]

@@ -8,7 +8,7 @@ import torch
 from helpers import ROOT, specs
 from runs import MLP, RESNET, started, trained
 
-from raycl.engine import checkpoints, pack, stages
+from raycl.engine import checkpoints, loop, pack
 
 # Checkpoints after every task, and dies without warning in the middle of the last one.
 KILLED = """
@@ -26,9 +26,11 @@ list(run_pack([spec], spec.cell.source.load(), progress=progress))
 
 def resumed(spec, monkeypatch):
     """The run that a pack ends with, and the tasks that it trained."""
-    runs, tasks, train, outcome = [], [], stages.train, pack._outcome
+    runs, tasks, train, outcome = [], [], loop.take_steps, pack._outcome
     monkeypatch.setattr(
-        stages, "train", lambda trainer, *rest: tasks.append(trainer.runs[0].stage) or train(trainer, *rest)
+        loop,
+        "take_steps",
+        lambda trainer, *rest: tasks.append(trainer.runs[0].stage) or train(trainer, *rest),
     )
     monkeypatch.setattr(pack, "_outcome", lambda run: runs.append(run) or outcome(run))
     [row] = pack.run_pack([spec], spec.cell.source.load())
@@ -64,8 +66,8 @@ def test_a_damaged_checkpoint_is_not_used(damage, home, monkeypatch):
     monkeypatch.setattr(checkpoints, "MIN_SECONDS", 0)
     monkeypatch.setattr(checkpoints, "BYTES_A_SECOND", float("inf"))
     run = started(spec)
-    stages.Stages([spec]).advance([run], batched=False)
-    checkpoints.Checkpoints().offer([run])
+    loop.train_task([run])
+    checkpoints.Saver(print).offer([run])
     file = home / "checkpoints" / f"{spec.id}-{checkpoints.FORMAT}.pt"
     data = bytearray(file.read_bytes())
     data[data.index(run.net.weights.detach().numpy().tobytes()) + 2] ^= 0x40

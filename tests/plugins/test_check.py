@@ -18,7 +18,11 @@ FAULTS = [
         "        return memory.replace(samples=np.concatenate([memory.samples, offer.samples[:3]]))",
         "at most memory.capacity",
     ),
-    ("same seed, same result", METHOD + LOSS + "        return loss * np.random.rand()", "`rng`"),
+    (
+        "same seed, same result",
+        METHOD + LOSS + "        return loss * np.random.default_rng().random()",
+        "`rng`",
+    ),
     (
         "scoring changes nothing",
         METHOD + "    def predict(self, net, batch, state):\n        net.weights.mul_(0.99)\n"

@@ -1,4 +1,4 @@
-"""Tiny float64 runs of one component, and all that they leave behind."""
+"""Tiny runs of one component, and all that they leave behind."""
 
 import contextlib
 import dataclasses
@@ -13,10 +13,12 @@ from torch import Tensor
 from raycl.component import Component, Scalar
 from raycl.data import Source, catalog
 from raycl.data.official import OFFICIAL
+from raycl.engine import machine
 from raycl.engine.feed import Resident
-from raycl.engine.kept import KEPT
+from raycl.engine.first_tasks import FirstTasks
+from raycl.engine.loop import train_task
 from raycl.engine.run import Run
-from raycl.engine.stages import Stages
+from raycl.engine.shortcuts import Shortcuts
 from raycl.files import atomic, home
 from raycl.spec import RunSpec
 from raycl.streams import Stream
@@ -42,7 +44,7 @@ SETTINGS: Mapping[str, Scalar] = {
 TASKS = 3
 
 
-class Bench:
+class TinyRuns:
     def __init__(self, kind: str, part: type[Component], settings: Mapping[str, Scalar]) -> None:
         self.kind, self.part = kind, part
         self._resolver = Resolver()
@@ -96,14 +98,23 @@ class Bench:
     def start(self, spec: RunSpec, device: str = "cpu") -> Run:
         return Run(spec, _resident(spec.cell.source, device))
 
-    def finish(self, runs: list[Run], batched: bool = False) -> list[Run]:
-        stages = Stages(run.spec for run in runs)
-        while not all(run.finished for run in runs):
-            stages.advance(runs, batched)
+    def plainly(self, spec: RunSpec, device: str = "cpu") -> Run:
+        run = self.start(spec, device)
+        while not run.finished:
+            train_task([run])
+        return run
+
+    def with_shortcuts(self, specs: list[RunSpec], batched: bool, device: str = "cpu") -> list[Run]:
+        """Raises `ShortcutError` where a sweep would fall back to the plain way."""
+        first_tasks, data = FirstTasks(specs), _resident(specs[0].cell.source, device)
+        runs = [Run(spec, data, first_tasks.method_for(spec)) for spec in specs]
+        with Shortcuts(runs, first_tasks, batched, graphs=device == "cuda") as shortcuts:
+            while not shortcuts.finished:
+                shortcuts.advance()
         return runs
 
     def alone(self, spec: RunSpec) -> Outcome:
-        return outcome(self.finish([self.start(spec)])[0])
+        return outcome(self.plainly(spec))
 
     @functools.cached_property
     def reference(self) -> Outcome:
@@ -114,13 +125,13 @@ def held(run: Run) -> Outcome:
     """A copy of all that a run holds."""
     learned = run.learned()
     found = {f"the network's {key}": tensor for key, tensor in learned["net"].items() if key != "loss_sum"}
-    found |= {f"state[{key!r}]": t[:-1] if key == KEPT else t for key, t in learned["state"].items()}
+    found |= {f"state[{key!r}]": tensor for key, tensor in learned["state"].items()}
     return found | {"the memory": torch.tensor(run.memory.samples)}
 
 
-def outcome(run: Run) -> Outcome:
+def outcome(run: Run, predict: bool = True) -> Outcome:
     found = held(run) | {"the accuracies": torch.tensor([value for row in run.matrix for value in row])}
-    if not run.diverged:
+    if predict and not run.diverged:
         batch = run.feed.test(0, torch.from_numpy(run.tasks[0].test).to(run.feed.data.device))
         found["the predictions"] = run.cell.method.predict(run.net, batch, dict(run.state))
     return found
@@ -140,7 +151,7 @@ def difference(one: Outcome, other: Outcome, tolerance: float = 0.0) -> str | No
 
 @functools.lru_cache(maxsize=4)
 def _resident(source: Source, device: str) -> Resident:
-    return Resident(source, source.load(), torch.device(device))
+    return Resident(source, source.load(), machine.placement(device))
 
 
 def _digits(side: int, turns: int = 1) -> str:

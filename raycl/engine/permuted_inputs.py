@@ -5,13 +5,15 @@ all tasks and the weights are permuted instead. Digits are four fifths zeros, so
 sparse: each row is a weighted bag of the weight columns of its non-zero pixels.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from raycl.engine.products import linear
+from raycl.models.kernels import linear
 
 SPARSE_BELOW = 0.3  # the share of non-zero inputs under which bags beat a dense product
 BLOCK = 64  # outputs summed at a time: they fit the vector registers, and their weights fit the L2 cache
@@ -35,14 +37,20 @@ def prepared(x: Tensor) -> Tensor | Bags:
 
 
 @dataclass
-class FoldedInput:
+class PermutedInput:
     """Stands in for `rows[:, permutation]` on its way to `nn.Linear` layers."""
 
     inverse: Tensor  # of the permutation
     rows: Tensor | Bags = field(init=False)
     _weights: dict[tuple[int, bool], list[Tensor]] = field(default_factory=dict)
 
-    def linear(self, weight: Tensor, bias: Tensor) -> Tensor:
+    @classmethod
+    def __torch_function__(
+        cls, function: Callable[..., Tensor], types: object, args: tuple[Any, ...], _: object = None
+    ) -> Any:
+        return cls._linear(*args) if function is F.linear else NotImplemented
+
+    def _linear(self, weight: Tensor, bias: Tensor) -> Tensor:
         rows = self.rows
         key = id(weight), isinstance(rows, Bags)
         if isinstance(rows, Bags):

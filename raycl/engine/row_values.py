@@ -1,6 +1,6 @@
-"""The tensor that a method keeps with each memory row, such as DER++'s logits.
+"""The values that a method keeps with each memory row, such as DER++'s logits.
 
-It is a table in the method's state, with a row for each slot and a last one for what is not kept.
+They are a table in the method's state, with a row for each slot and a last one for what is not kept.
 """
 
 from collections.abc import Callable
@@ -10,6 +10,12 @@ import torch
 from torch import Tensor
 
 KEPT = "kept with memory rows"
+
+
+def put_values(table: Tensor, slots: Tensor, values: Tensor) -> None:
+    """Slot −1 is for rows that the memory did not take. A GPU writes those in any order, so it is cleared."""
+    table.index_put_((slots,), values)
+    table[-1].zero_()
 
 
 def moved(
