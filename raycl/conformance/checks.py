@@ -17,7 +17,9 @@ from raycl.grouping import groups
 from raycl.spec import RunSpec
 
 TOLERANCE = 1e-7  # between float64 runs that add in different orders
-KEEP_STATE = "Keep all that outlasts a step in `state`, the network or `memory.notes`, and nothing in globals or on `self`"
+KEEP_STATE = (
+    "Keep all that outlasts a step in `state`, the network or `memory.notes`, not in globals or on `self`"
+)
 
 CHECKS: dict[str, Callable[[TinyRuns], str | None]] = {}
 
@@ -111,8 +113,8 @@ def batched(tiny: TinyRuns) -> str | None:
     for key in tiny.cell.method.real_settings() if tiny.kind == "method" else ():
         specs += [tiny.spec({key: value}) for value in tiny.other_values(key)[:1]]
     advice = (
-        "Within a step, take random numbers from `draw_random`, keep what changes in `state`, and let no shape or `if` "
-        "depend on a tensor's value or on a float setting: use torch.where. Or set `packable = False`"
+        "Within a step, take random numbers from `draw_random`, keep what changes in `state`, and let no "
+        "shape or `if` depend on a tensor's value or on a float setting: use torch.where. Or set `packable = False`"
     )
     distinct: list[RunSpec] = list({spec.id: spec for spec in specs}.values())
     for group in groups(distinct, lambda spec: spec.cell.batch_id):

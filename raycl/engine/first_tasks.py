@@ -21,7 +21,7 @@ class FirstTasks:
         self._trained: dict[Hashable, tuple[Learned, int]] = {}
 
     def method_for(self, spec: RunSpec) -> Method:
-        """A plug-in that may lead its family is watched, to see that it reads no setting in which they differ."""
+        """A plug-in that may lead its family is watched, to see that it reads no setting that varies."""
         method, family = spec.cell.method, self._family(spec)
         if spec.first_task_id in self._trained or method not in unproven(spec.cell):
             return method

@@ -1,4 +1,4 @@
-"""How many runs a batch can hold in a GPU's memory. It is an estimate: a batch that does not fit is halved."""
+"""How many runs a batch can hold in a GPU's memory. An estimate: a batch that does not fit is halved."""
 
 from collections.abc import Sequence
 

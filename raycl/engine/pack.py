@@ -1,4 +1,4 @@
-"""A pack: runs on one data set, trained in one process. It tries the shortcuts, and falls back to the plain way."""
+"""A pack: runs on one data set, trained in one process. It falls back from shortcuts to the plain way."""
 
 import gc
 import math
@@ -219,7 +219,7 @@ def _outcome(run: Run) -> dict[str, Any]:
             "seconds": sum(run.seconds.values()),
             "train_seconds": float(run.seconds["train"]),
             "test_seconds": float(run.seconds["test"]),
-            # What the memory would take if it held its rows, as the data set stores them, with label and task.
+            # What the memory would take if it held its rows as the data set does, with label and task.
             "memory_bytes": len(run.memory) * (row_bytes + 8),
             "state_bytes": sum(tensor.nbytes for tensor in run.state.values()),
             "model_bytes": sum(t.nbytes for t in (net.weights, *net.layout.buffers, *net.layout.frozen)),

@@ -72,7 +72,7 @@ class Rules:
 
 
 def _structure(net: Net) -> bytes | None:
-    """All of a net but its tensors' values and its mode: layers, their attributes, hooks and what is frozen."""
+    """All of a net but its tensors' values and its mode: layers, attributes, hooks and what is frozen."""
     with net.mode(training=False):
         held = {id(tensor) for tensor in (*net.layout.trained, *net.layout.buffers, *net.layout.frozen)}
         return digest_of((net.module, net.own, net.classes, repr(net.optimizer)), valueless=held)

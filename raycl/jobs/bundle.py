@@ -27,7 +27,7 @@ from raycl.jobs.archive import packed, unpack
 from raycl.report import results
 from raycl.report.formatting import size
 from raycl.searching.definition import Search, load_searches
-from raycl.searching.runner import History
+from raycl.searching.history import History
 from raycl.spec import RunSpec
 from raycl.store import Store
 from raycl.sweep import Selection, Sweep, load

@@ -6,8 +6,11 @@ from typing import Protocol
 from raycl.data.features import Shard, Shards
 from raycl.errors import InputError
 from raycl.grouping import groups
+from raycl.notices import DeviceLostError, Notices
+from raycl.orchestration.child import run_in_child
 from raycl.record import Row
 from raycl.spec import RunSpec
+from raycl.sweep.packs import Pack
 
 Advance = Callable[[Mapping[str, float]], None]
 
@@ -20,8 +23,11 @@ class Backend(Protocol):
 class InProcess:
     """Runs packs here, without Ray: for a debugger, or a machine that lacks Ray."""
 
+    _gpu_is_lost = False  # to this process, for as long as it lives
+
     def __init__(self, device: str) -> None:
         self.device = "cuda" if local_gpus(device) else "cpu"
+        self._notify = Notices()
 
     def extract(self, shards: Shards, tick: Callable[[], None]) -> None:
         from raycl.data.resnet50 import Extractor
@@ -36,11 +42,32 @@ class InProcess:
             shards.fill(here)
 
     def run(self, specs: Sequence[RunSpec], finished: Callable[[Row], None], advance: Advance) -> None:
-        from raycl.engine import run_pack
+        """What is left of a pack that loses the GPU goes on the plain way, in a new process."""
+        arrived: set[str] = set()
+
+        def noted(row: Row) -> None:
+            arrived.add(row["run_id"])
+            finished(row)
 
         for pack in groups(specs, lambda spec: spec.cell.source):
-            for row in run_pack(pack, pack[0].cell.source.load(), device=self.device, progress=advance):
-                finished(row)
+            batched = self.device == "cuda"
+            while pack := [spec for spec in pack if spec.id not in arrived]:
+                try:
+                    self._run(pack, batched, noted, advance)
+                except DeviceLostError:
+                    InProcess._gpu_is_lost, batched = True, False
+
+    def _run(self, pack: Pack, batched: bool, finished: Callable[[Row], None], advance: Advance) -> None:
+        from raycl.engine import run_pack
+
+        if self.device == "cuda" and InProcess._gpu_is_lost:
+            run_in_child(pack, batched, finished=finished, progress=advance, notify=self._notify)
+            return
+        arrays = pack[0].cell.source.load()
+        for row in run_pack(
+            pack, arrays, device=self.device, batched=batched, progress=advance, notify=self._notify
+        ):
+            finished(row)
 
 
 def local_gpus(device: str) -> int:

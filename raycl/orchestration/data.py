@@ -9,7 +9,7 @@ from raycl.data.features import Shards
 from raycl.report import progress
 
 
-def checked(sources: Iterable[Source], show: bool = True) -> list[Shards]:
+def checked(sources: Iterable[Source], show: bool) -> list[Shards]:
     """Download or refuse, while no Ray has started. Returns the features that are still to be extracted.
 
     With `show`, say how the user's own data was read.

@@ -9,6 +9,7 @@ import ray
 
 from raycl.data.features import Shards
 from raycl.errors import InputError
+from raycl.notices import Notices
 from raycl.orchestration import session
 from raycl.orchestration.backend import Advance
 from raycl.orchestration.cache import CacheAddress
@@ -29,7 +30,7 @@ class Tuned(ExitStack):
     def __init__(self, address: str | None, device: str) -> None:
         """A cluster is checked now. A Ray of our own starts only when there is work."""
         super().__init__()
-        self.device = device
+        self.device, self._notify = device, Notices()
         self._borrowed = ray.is_initialized()  # it is the caller's, and outlives the sweep
         self._cache: CacheAddress | None = None
         address = None if self._borrowed and not address else session.cluster_address(address)
@@ -59,7 +60,7 @@ class Tuned(ExitStack):
             last = [slot for slot in slots if deaths[slot.pack[0].id] == ATTEMPTS - 1]
             later = [slot for slot in slots if deaths[slot.pack[0].id] < ATTEMPTS - 1]
             slots, later = (later, last) if later else (last, [])
-            experiment = Experiment(slots, finished, advance)
+            experiment = Experiment(slots, finished, advance, self._notify)
             experiment.fit(cache, self.device == "cuda", one_at_a_time=slots is last, borrowed=self._borrowed)
             barren = 0 if experiment.arrived or experiment.ended else barren + 1
             if barren == ATTEMPTS:
@@ -71,7 +72,10 @@ class Tuned(ExitStack):
                     continue
                 cause = experiment.ended.get(number)
                 if cause is None:  # it never started, or Tune broke down: no fault of these runs
-                    later.append(Slot(left, slot.gpu))
+                    later.append(slot._replace(pack=left))
+                    continue
+                if number in experiment.lost_gpu:  # the user has been told, or a run has its failed row
+                    later.append(Slot(left, slot.gpu, batched=False))
                     continue
                 if len(left) == 1:
                     deaths[left[0].id] += 1
@@ -82,7 +86,8 @@ class Tuned(ExitStack):
                     "A worker died or ran out of memory. Its %d unfinished runs go again.", len(left)
                 )
                 halves = left[: len(left) // 2], left[len(left) // 2 :]
-                later += [Slot(half, gpu=float(slot.gpu > 0)) for half in halves if half]
+                batched = slot.batched and len(left) > 1  # a run has failed only if the plain way fails
+                later += [Slot(half, float(slot.gpu > 0), batched) for half in halves if half]
             slots = later
 
     def _connected(self) -> tuple[CacheAddress, Capacity]:

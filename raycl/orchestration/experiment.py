@@ -19,6 +19,7 @@ from ray.tune.progress_reporter import TrialProgressCallback
 
 from raycl.errors import InputError
 from raycl.files import scratch
+from raycl.notices import Notices
 from raycl.orchestration.backend import Advance
 from raycl.orchestration.cache import CacheAddress
 from raycl.orchestration.environment import environment
@@ -40,14 +41,18 @@ REMIND_EVERY = 60.0  # seconds, while no trial has a node
 class Slot(NamedTuple):
     pack: Pack
     gpu: float  # its share of one
+    batched: bool = True  # if it gets a GPU
 
 
 class Experiment(TrialProgressCallback):
     """It is also the callback that hears the trials. It takes the place of Tune's own, which would print."""
 
-    def __init__(self, slots: list[Slot], finished: Callable[[Row], None], advance: Advance) -> None:
-        self._slots, self._finished, self._advance = slots, finished, advance
+    def __init__(
+        self, slots: list[Slot], finished: Callable[[Row], None], advance: Advance, notify: Notices
+    ) -> None:
+        self._slots, self._finished, self._advance, self._notify = slots, finished, advance, notify
         self.arrived: set[str] = set()
+        self.lost_gpu: set[int] = set()  # slots
         self.ended: dict[int, str] = {}  # by slot: what to blame for any run that has not arrived
         self.breakdown = ""  # the last failure that no run is to blame for: Tune's, or a worker's start
         self._started: set[int] = set()
@@ -61,7 +66,7 @@ class Experiment(TrialProgressCallback):
     def fit(self, cache: CacheAddress, needs_gpu: bool, one_at_a_time: bool, borrowed: bool) -> None:
         packs = [wrapped(slot.pack) for slot in self._slots]
         trainable = tune.with_parameters(_trial, packs=packs, cache=cache, needs_gpu=needs_gpu)
-        grid = [{"number": number, "gpu": slot.gpu} for number, slot in enumerate(self._slots)]
+        grid = [{"number": n, "gpu": slot.gpu, "batched": slot.batched} for n, slot in enumerate(self._slots)]
         with ExitStack() as stack:
             folder = stack.enter_context(scratch())
             stack.callback(self._remove_staging)
@@ -110,6 +115,10 @@ class Experiment(TrialProgressCallback):
         self._started.add(_number(trial))
         if refusal := result.get("refusal"):
             self._stop = InputError(readable(refusal))
+        if notice := result.pop("notice", None):
+            self._notify(notice._replace(text=readable(notice.text)))
+        if result.get("lost_gpu"):
+            self.lost_gpu.add(_number(trial))
         shares, rows = result.pop("news", ({}, []))  # popped, or Tune would keep it in its state
         try:
             self._advance(shares)

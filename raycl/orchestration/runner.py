@@ -80,7 +80,7 @@ class Runner(ExitStack):
 
     def run(self, specs: Sequence[RunSpec], title: str) -> None:
         backend = self._backend
-        lacking = data.checked(spec.cell.source for spec in specs)
+        lacking = data.checked((spec.cell.source for spec in specs), self.show_progress)
         if not self._store_is_open:
             self.store.prepare()
             self.push(self._close_store)
@@ -98,7 +98,7 @@ class Runner(ExitStack):
 
     def prepare(self, source: Source) -> None:
         """Have a source's data and features on this machine's disk."""
-        if lacking := data.checked([source]):
+        if lacking := data.checked([source], self.show_progress):
             data.extract(lacking, self._backend.extract, self.show_progress)
 
     @cached_property

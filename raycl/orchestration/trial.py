@@ -9,6 +9,7 @@ import ray
 from ray import cloudpickle, tune
 
 from raycl.errors import InputError
+from raycl.notices import DeviceLostError, Notice
 from raycl.orchestration.cache import CacheAddress
 from raycl.record import Row
 
@@ -18,15 +19,21 @@ _OUT_OF_MEMORY = re.compile(r"MemoryError|can't allocate memory|not enough memor
 
 def run_trial(config: dict[str, Any], packs: list[bytes], cache: CacheAddress, needs_gpu: bool) -> None:
     """Packs come pickled one by one, so that a trial does not pay for reading the others."""
-    reporter = _Reporter()
+    slot, reporter = config["pack"], _Reporter()
     try:
-        _run(packs[config["pack"]["number"]], config["pack"]["gpu"], cache, needs_gpu, reporter)
+        _run(packs[slot["number"]], slot["gpu"], slot["batched"], cache, needs_gpu, reporter)
+    except DeviceLostError:
+        reporter.send()
+        tune.report({"lost_gpu": True})
+        raise  # Tune ends this process, and the driver gives what is left to another
     except (InputError, ImportError) as error:  # every other pack would end the same way
         tune.report({"refusal": f"the worker on {ray.util.get_node_ip_address()} cannot run this: {error}"})
     reporter.send()
 
 
-def _run(pack: bytes, share: float, cache: CacheAddress, needs_gpu: bool, reporter: "_Reporter") -> None:
+def _run(
+    pack: bytes, share: float, batched: bool, cache: CacheAddress, needs_gpu: bool, reporter: "_Reporter"
+) -> None:
     import torch
 
     from raycl.engine import run_pack
@@ -37,15 +44,22 @@ def _run(pack: bytes, share: float, cache: CacheAddress, needs_gpu: bool, report
     device = "cuda" if share and torch.cuda.is_available() else "cpu"
     if device == "cuda":
         torch.cuda.empty_cache()
-        torch.cuda.set_per_process_memory_fraction(0.9 * share)  # a batch that passes this is halved
+        torch.cuda.set_per_process_memory_fraction(0.9 * share)  # batches are sized to this
     elif needs_gpu:
         raise InputError("--device: cuda was asked for, but its torch cannot use the GPU that Ray gave it")
     tune.report({"started": True})  # from here on, a death may be a run's doing
-    for row in run_pack(specs, cache.arrays(specs[0].cell.source), device=device, progress=reporter.advance):
+    arrays, batched = cache.arrays(specs[0].cell.source), batched and device == "cuda"
+    for row in run_pack(
+        specs, arrays, device=device, batched=batched, progress=reporter.advance, notify=_tell
+    ):
         if row["status"] == "failed" and _OUT_OF_MEMORY.search(row["error"].strip().splitlines()[-1]):
             reporter.send()
             raise MemoryError(row["error"])  # Tune ends this process, and the driver splits what is left
         reporter.finish(row | {"gpu_share": share})
+
+
+def _tell(notice: Notice) -> None:
+    tune.report({"notice": notice})
 
 
 class _Reporter:
