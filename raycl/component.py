@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, dataclass_transform, get_type_hints
 
 from raycl.errors import InputError, suggest
+from raycl.revisions import built_in
 from raycl.revisions.plugin import Fingerprint
 
 Scalar = bool | int | float | str | None
@@ -29,18 +30,30 @@ def setting(
     return dataclasses.field(default=default, metadata=metadata)
 
 
+class _Revision:
+    """The number that a class declares, with any edits to the code of raycl's that it uses."""
+
+    def __init__(self, number: int) -> None:
+        self._number = number
+
+    def __get__(self, _: object, owner: "type[Component]") -> int | str:
+        return built_in.revised(self._number, owner.built_in_modules())
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(setting,))
 class Component:
     """Every subclass is a frozen dataclass, and its fields are keys in sweep files."""
 
     name: ClassVar[str] = ""
-    # Part of each run's id. Raise it when a change alters results by more than rounding. A plug-in's is a
-    # digest of its code.
-    revision: ClassVar[int | str] = 1
+    # Part of each run's id. Raise it when a change alters results by more than rounding. Until an edit is
+    # listed, it reads as `1+DIGEST`. A plug-in's is a digest of its code. See docs/ids.md.
+    revision: ClassVar[int | str] = _Revision(1)  # type: ignore[assignment]
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        if isinstance(number := vars(cls).get("revision"), int):
+            cls.revision = _Revision(number)  # type: ignore[assignment]
 
     @classmethod
     def is_built_in(cls) -> bool:
@@ -50,6 +63,13 @@ class Component:
     def origin(cls) -> str:
         """The file that defines it, or else the name of its module, as for a notebook."""
         return getattr(sys.modules.get(cls.__module__), "__file__", None) or cls.__module__
+
+    @classmethod
+    def built_in_modules(cls) -> frozenset[str]:
+        """With what they import, the code of raycl's that decides its results."""
+        return built_in.SHARED | {
+            base.__module__ for base in cls.__mro__ if base.__module__.startswith("raycl.")
+        }
 
     @classmethod
     def fingerprint(cls) -> Fingerprint:

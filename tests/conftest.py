@@ -3,6 +3,8 @@ import pytest
 from hypothesis import settings
 
 from raycl.data import catalog, official
+from raycl.revisions import built_in
+from raycl.sweep.settings import REGISTRIES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -33,3 +35,13 @@ def home(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def in_a_folder_of_its_own(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def listed_code():
+    """For a test of pinned ids or committed results, which an unlisted edit changes. Gives the modules."""
+    parts = [part for registry in REGISTRIES.values() for part in registry.values() if part.is_built_in()]
+    modules = frozenset(name for part in parts for name in part.built_in_modules())
+    if edited := sorted(built_in.edits(modules)):
+        pytest.fail(f"edits to {', '.join(edited)} are not listed. Run `python scripts/list_code.py`", False)
+    return modules

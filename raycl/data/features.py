@@ -19,6 +19,7 @@ from raycl.data.arrays import Arrays, DataInfo
 from raycl.errors import InputError
 from raycl.files import atomic, home
 from raycl.hashing import digest
+from raycl.revisions.built_in import revised
 
 WIDTH = 2048
 SHARD = 200  # images: under a minute's work for a core, so that little is lost with it
@@ -41,7 +42,8 @@ class Features:
 
     @property
     def recipe(self) -> dict[str, str | int]:
-        return {"network": "resnet50", "weights": self.weights, "resize": self.size, "revision": REVISION}
+        revision = revised(REVISION, frozenset({"raycl.data.resnet50"}))
+        return {"network": "resnet50", "weights": self.weights, "resize": self.size, "revision": revision}
 
     def weights_file(self) -> Path:
         """The user's file, or else the hub's, downloaded if need be."""

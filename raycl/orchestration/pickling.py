@@ -9,20 +9,25 @@ from typing import Any
 from ray import cloudpickle
 
 from raycl.errors import InputError
+from raycl.revisions import built_in
 from raycl.sweep.packs import Pack
 
 
 def wrapped(pack: Pack) -> bytes:
     """A user's own code travels with the pack, so workers need no copy of its files."""
-    plugins = {type(part) for spec in pack for part in spec.cell.parts.values() if not part.is_built_in()}
+    parts = {type(part) for spec in pack for part in spec.cell.parts.values()}
+    plugins = [part for part in parts if not part.is_built_in()]
     prints = [plugin.fingerprint() for plugin in plugins]
     names = {name for found in prints for name in found.modules} & sys.modules.keys()
     late = {name: sys.modules[name] for found in prints for name in found.imported_late & names}
+    used = frozenset[str]().union(
+        *(p.built_in_modules() for p in parts), *(p.built_in_modules for p in prints)
+    )
     modules = [sys.modules[name] for name in names - cloudpickle.list_registry_pickle_by_value()]
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        _Pickler(file := io.BytesIO(), names).dump(_Parcel(pack, late))
+        _Pickler(file := io.BytesIO(), names).dump(_Parcel(pack, late, used, built_in.edits(used)))
         return file.getvalue()
     except (TypeError, pickle.PicklingError) as error:
         listed = ", ".join(sorted(plugin.name for plugin in plugins))
@@ -37,14 +42,21 @@ def wrapped(pack: Pack) -> bytes:
 class _Parcel:
     """Unpickles as its pack."""
 
-    def __init__(self, pack: Pack, modules: dict[str, ModuleType]) -> None:
-        self._contents = pack, modules
+    def __init__(self, *contents: object) -> None:
+        self._contents = contents
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unwrapped, self._contents
 
 
-def _unwrapped(pack: Pack, modules: dict[str, ModuleType]) -> Pack:
+def _unwrapped(
+    pack: Pack, modules: dict[str, ModuleType], used: frozenset[str], edits: dict[str, str]
+) -> Pack:
+    # A worker imports raycl when it starts, which may be hours after the runs got their ids.
+    if changed := sorted({name for name, _ in edits.items() ^ built_in.edits(used).items()}):
+        raise InputError(
+            f"{changed[0]} has been edited since the sweep's process imported raycl. Start it again"
+        )
     sys.modules.update(modules)  # where an import inside a function will find them
     return pack
 

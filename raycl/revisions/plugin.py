@@ -6,6 +6,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from raycl.hashing import digest
+from raycl.revisions import built_in
 from raycl.revisions.modules import Module, find
 from raycl.revisions.syntax import absolute, imports, parse, plain, with_parents
 from raycl.revisions.values import Values
@@ -38,7 +39,9 @@ class Fingerprint:
                 ("", read(script)[0] if script and script.text else _token(value)) for value in values.opaque
             ]
 
-        self.digest = digest([sorted(texts), values.digest])
+        # Those of raycl's modules that it uses, and that can change a result.
+        self.built_in_modules = frozenset((values.libraries | values.imports) & built_in.LISTED.keys())
+        self.digest = digest([sorted(texts), values.digest, built_in.edits(self.built_in_modules)])
         # The user's modules, which a worker may not have, and those of them that a function imports.
         names = {*values.namespaces, *(module.name for module in found)} - {"__main__", ""}
         self.modules = {parent for name in names for parent in with_parents(name)}

@@ -43,6 +43,7 @@ class Values:
         self.namespaces: dict[str, Namespace] = {}  # of the user's modules that it met
         self.classes: set[type] = set()  # the user's
         self.imports: set[str] = set()  # made inside functions
+        self.libraries: set[str] = set()  # the modules that it met which are not the user's
         self.opaque: list[object] = []  # what could not be looked into
         self._registries, self._package = registries, part.__module__.partition(".")[0]
         home = getattr(sys.modules.get(part.__module__), "__dict__", {})
@@ -52,7 +53,10 @@ class Values:
 
     def is_own(self, name: str) -> bool:
         """A part's own package counts even if it is installed."""
-        return name.partition(".")[0] == self._package or is_own(name, self._home and self._home.root)
+        if name.partition(".")[0] == self._package or is_own(name, self._home and self._home.root):
+            return True
+        self.libraries.add(name)
+        return False
 
     def _of(self, value: Any) -> Any:
         if isinstance(value, PurePath) or type(value) is str:

@@ -6,6 +6,7 @@ RAYCL_WRITE_GOLDEN=1. Rounding alone stays within the tolerance.
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,8 @@ def test_results_are_those_of_their_revision(name):
         "memory": tiny.reference["the memory"].sum().item(),
         "predictions": (predictions @ torch.arange(len(predictions)).double().cos()).item(),
     }
+    # An edit that is not listed yet must still give the results of its revision's number.
+    found["revisions"] = re.sub(r"\+\w+", "", found["revisions"])
     golden = json.loads(FILE.read_text())
     if os.environ.get("RAYCL_WRITE_GOLDEN") and golden.get(name, {}).get("revisions") != found["revisions"]:
         golden[name] = found

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 from raycl import metrics
+from raycl.hashing import digest
 from raycl.record import record
 from raycl.spec import RunSpec
 from raycl.store import Store
@@ -15,12 +16,12 @@ from raycl.sweep import Selection, load
 
 
 def made_up(spec, status="done", level=None):
-    """A row with a random matrix that its id decides, or with `level` in every place."""
+    """A row with a random matrix that its settings and seed decide, or with `level` in every place."""
     if status == "failed":
         return record(
             spec, status, error="Traceback (most recent call last):\nValueError: <b> is 50% wrong\n"
         )
-    rng = np.random.default_rng(int(spec.id, 16))
+    rng = np.random.default_rng(int(digest([spec.cell.settings, spec.seed]), 16))
     settings = spec.cell.settings
     matrix = [[level or rng.uniform(0.3, 0.9) for _ in range(k + 1)] for k in range(settings["tasks"])]
     if status == "diverged":

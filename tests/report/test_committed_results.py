@@ -3,6 +3,7 @@
 import csv
 import importlib
 import io
+import json
 import re
 
 import pytest
@@ -31,7 +32,7 @@ def values(content):
     return [value(text) for row in csv.reader(io.StringIO(content.decode())) for text in row]
 
 
-def test_the_committed_tables_are_what_the_store_gives(script, monkeypatch):
+def test_the_committed_tables_are_what_the_store_gives(script, monkeypatch, listed_code):
     """Pictures differ between versions of Matplotlib, so the numbers that they draw are compared."""
     monkeypatch.setattr("raycl.report.formats.charts.pictures", lambda figure: {"png": b"", "pdf": b""})
     monkeypatch.setattr("raycl.searching.plot.draw_space", lambda halvings: b"")
@@ -46,11 +47,17 @@ def test_the_committed_tables_are_what_the_store_gives(script, monkeypatch):
             assert content == committed[name], name
 
 
-def test_every_permuted_mnist_cell_has_five_full_seeds_of_the_present_code(script):
+def test_every_permuted_mnist_cell_has_five_full_seeds_of_the_present_code(script, listed_code):
     rows = raycl.results("per-all", store=script.STORE, where={"stream": "permuted-mnist"})
     assert rows["status"].to_pylist() == ["done"] * 61 * 5
     assert not any(rows["reduced"].to_pylist())
     assert not any(raycl.results(store=script.STORE)["outdated"].to_pylist())
+
+
+def test_the_store_holds_only_rows_of_listed_code(script):
+    """An unlisted edit or a plug-in leaves a digest in place of a revision's number."""
+    texts = set(Store(script.STORE).table()["revisions"].to_pylist())
+    assert {type(revision) for text in texts for revision in json.loads(text).values()} == {int}
 
 
 def test_the_pages_links_lead_to_files(script):

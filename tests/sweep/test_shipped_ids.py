@@ -22,5 +22,5 @@ def ids_of(name):
 
 
 @pytest.mark.parametrize("name", sorted(file.stem for file in (ROOT / "sweeps").glob("*.yaml")))
-def test_a_shipped_sweep_keeps_its_ids(name):
+def test_a_shipped_sweep_keeps_its_ids(name, listed_code):
     assert ids_of(name) == PINNED.get(name)
