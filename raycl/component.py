@@ -72,6 +72,11 @@ class Component:
         }
 
     @classmethod
+    def is_edited(cls) -> bool:
+        """Whether a file that defines it, or one of its bases, differs from the listed one."""
+        return any(base.__module__ in built_in.edits(cls.built_in_modules()) for base in cls.__mro__)
+
+    @classmethod
     def fingerprint(cls) -> Fingerprint:
         """A plug-in's code, as it is now."""
         return Fingerprint(cls, {registry.kind: registry for registry in Registry._all})

@@ -114,7 +114,8 @@ def batched(tiny: TinyRuns) -> str | None:
         specs += [tiny.spec({key: value}) for value in tiny.other_values(key)[:1]]
     advice = (
         "Within a step, take random numbers from `draw_random`, keep what changes in `state`, and let no "
-        "shape or `if` depend on a tensor's value or on a float setting: use torch.where. Or set `packable = False`"
+        "shape or `if` depend on a tensor's value or on a float setting: use torch.where. "
+        "Or set `packable = False`"
     )
     distinct: list[RunSpec] = list({spec.id: spec for spec in specs}.values())
     for group in groups(distinct, lambda spec: spec.cell.batch_id):

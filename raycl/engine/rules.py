@@ -18,8 +18,8 @@ from raycl.spec import Cell
 
 
 def unproven(cell: Cell) -> list[Component]:
-    """The parts of a cell that raycl's own tests have not seen."""
-    return [part for part in cell.parts.values() if not part.is_built_in()]
+    """The parts of a cell that raycl's own tests have not seen: plug-ins, and built-ins edited in a clone."""
+    return [part for part in cell.parts.values() if not part.is_built_in() or part.is_edited()]
 
 
 def suspects(cell: Cell) -> list[Component]:
