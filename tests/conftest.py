@@ -1,10 +1,16 @@
+from pathlib import Path
+from textwrap import dedent
+
 import numpy as np
 import pytest
 from hypothesis import settings
 
+from raycl import plugins
 from raycl.data import catalog, official
 from raycl.revisions import built_in
 from raycl.sweep.settings import REGISTRIES
+
+HEADER = "import numpy as np, torch, torch.nn.functional as F\nimport raycl\n"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -45,3 +51,16 @@ def listed_code():
     if edited := sorted(built_in.edits(modules)):
         pytest.fail(f"edits to {', '.join(edited)} are not listed. Run `python scripts/list_code.py`", False)
     return modules
+
+
+@pytest.fixture
+def plugin():
+    """Writes a plug-in. Its parts are forgotten after the test."""
+
+    def write(text, name="mine.py", header=HEADER):
+        Path(name).write_text(header + dedent(text))
+        return Path(name).resolve()
+
+    yield write
+    for path in list(plugins._loaded):
+        plugins.unload(path)

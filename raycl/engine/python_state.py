@@ -27,11 +27,12 @@ from raycl.component import Component
 _INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 # The engine seeds these itself. `from random import shuffle` reaches one.
 _GLOBAL_GENERATORS = {id(getattr(f, "__self__", None)) for f in (random.random, np.random.rand)}
+_Cached = type(functools.cache(id))
 # Wrappers of a function, and where they hold it.
 _WRAPPERS: dict[type, str] = {
     property: "fget",
     functools.cached_property: "func",
-    **dict.fromkeys((staticmethod, classmethod, type(functools.cache(id))), "__wrapped__"),
+    **dict.fromkeys((staticmethod, classmethod, _Cached), "__wrapped__"),
 }
 
 
@@ -66,7 +67,7 @@ class PythonState:
     def __init__(self, part: Component) -> None:
         self._module = type(part).__module__
         self._spaces = [_Namespace(object.__getattribute__(part, "__dict__"), label="self.{}")]
-        self._seen: dict[int, object] = {}
+        self._seen: dict[int, Any] = {}
         self._reach(type(part))
         # The list grows as it is read, since a value may lead to more of the user's code.
         self._digests = [self._digests_of(space, self._reach) for space in self._spaces]
@@ -83,11 +84,18 @@ class PythonState:
     def restored(self) -> Iterator[None]:
         memo: dict[int, Any] = {}
         saved = [{name: _copied(v, memo) for name, v in space.read().items()} for space in self._spaces]
+        self._clear_caches()
         try:
             yield
         finally:
+            self._clear_caches()
             for number, space, name in list(self._changed()):
                 space.write(name, saved[number])
+
+    def _clear_caches(self) -> None:
+        for code in self._seen.values():
+            if isinstance(code, _Cached):
+                code.cache_clear()
 
     def _changed(self) -> Iterator[tuple[int, _Namespace, str]]:
         for number, (space, before) in enumerate(zip(self._spaces, self._digests, strict=True)):
@@ -107,7 +115,7 @@ class PythonState:
             self._spaces.append(_Namespace(code, label=f"{code.__name__}.{{}}"))
             for base in code.__bases__:
                 self._reach(base)
-        else:
+        elif isinstance(code, FunctionType):
             cells = zip(code.__code__.co_freevars, code.__closure__ or (), strict=True)
             self._spaces += [
                 _Namespace(code.__globals__, sorted(_names(code.__code__))),
@@ -147,7 +155,7 @@ def digest_of(
 
     class Pickler(pickle.Pickler):
         def persistent_id(self, thing: Any) -> object:
-            if isinstance(thing, ModuleType | type | FunctionType):
+            if isinstance(thing, ModuleType | type | FunctionType | _Cached):
                 found(thing)
             if isinstance(thing, FunctionType):
                 cells = [cell for cell in thing.__closure__ or () if valueless]
@@ -155,7 +163,8 @@ def digest_of(
             if isinstance(thing, ModuleType | type):
                 return thing.__name__
             if type(thing) in _WRAPPERS:
-                return [getattr(thing, _WRAPPERS[type(thing)])]
+                held = thing.cache_info().currsize if isinstance(thing, _Cached) else 0
+                return [getattr(thing, _WRAPPERS[type(thing)]), held]
             if isinstance(thing, Tensor):
                 hooks = [
                     list((h or {}).values())

@@ -1,5 +1,7 @@
 """The battery of `raycl check`, over all that is built in."""
 
+import itertools
+
 import pytest
 
 from raycl.conformance import examine
@@ -39,8 +41,15 @@ def test_on_the_resnet_with_heads(kind, part):
     assert not failures(kind, part, settings | {"memory_epochs": 2, "replay_batch": 3, "fisher_every": 2})
 
 
+# A writer meets a method only in when it writes, and in whether values are kept with its rows. So each
+# writer goes with one method of each kind, and each method with two writers.
+KINDS = "derpp", "gdumb"
+PAIRS = {(kind, each) for kind in KINDS for each in writer} | set(
+    zip(2 * [part.name for part in method.values() if part.replays], itertools.cycle(writer))
+)
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("writer_name", list(writer))
-@pytest.mark.parametrize("part", [part for part in method.values() if part.replays], ids=name)
-def test_every_writer_with_every_method(part, writer_name):
-    assert not failures("writer", writer[writer_name], {"method": part.name, "memory_epochs": 2})
+@pytest.mark.parametrize(("method_name", "writer_name"), sorted(PAIRS))
+def test_writers_with_methods(method_name, writer_name):
+    assert not failures("writer", writer[writer_name], {"method": method_name, "memory_epochs": 2})

@@ -52,7 +52,7 @@ FAULTS = [
         "anchors = {}\n" + METHOD + "    packable = False\n    def end_task(self, net, task, state):\n"
         "        if task.index:\n            net.weights.add_(anchors['last']).div_(2)\n"
         "        anchors['last'] = net.weights.clone()",
-        "nothing in globals",
+        "not in globals",
     ),
 ]
 
