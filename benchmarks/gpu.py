@@ -2,17 +2,18 @@
 
     python benchmarks/gpu.py [--out gpu.jsonl] [--device cpu --small]
 
-First, for every method, a graphed batch on the GPU must equal the same runs alone on the CPU, in float64.
-Then a table's column is timed three ways: as one pack, as plain runs one after another, and as plain
-processes that share the card, at their best count. Plain runs all cost about the same, so a few are timed and
-scaled to the column. Inputs are random, since the time does not depend on them. Each result is saved as it
-comes, and nothing new starts once the time is nearly up.
+First come the checks of `raycl check --device cuda`. Then a table's column is timed three ways: as one pack,
+as plain runs one after another, and as plain processes that share the card, at their best count. Plain runs
+all cost about the same, so a few are timed and scaled to the column. Inputs are random, since the time does
+not depend on them.
+
+Each result is saved as it comes, and nothing new starts once the time is nearly up. The first fault ends it
+with status 1: a failed check, or a column whose runs did not all finish in graphed batches.
 """
 
 import argparse
 import io
 import json
-import logging
 import multiprocessing
 import os
 import sys
@@ -20,6 +21,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +31,15 @@ import torch
 from speed import WRITERS
 from torchvision.models import resnet50
 
-from raycl.conformance.tiny_runs import TinyRuns, difference, outcome
+from raycl.conformance import components, examine
 from raycl.data.resnet50 import Extractor
 from raycl.engine import machine, run_pack
-from raycl.methods import method
+from raycl.notices import DeviceLostError, Notice
 from raycl.spec import RunSpec
 from raycl.sweep import load
 
 LAST_START = 6.5 * 60  # seconds
+BARRIER_TIMEOUT = 120  # seconds; a process that has died never arrives
 COLUMN = {"method": "er", "writer": WRITERS, "per_class": [1, 3, 5]}
 # The shape and classes of its data, and a column cut to a few tasks.
 COLUMNS: dict[str, tuple[tuple[int, ...], int, dict[str, Any]]] = {
@@ -52,20 +55,10 @@ COLUMNS: dict[str, tuple[tuple[int, ...], int, dict[str, Any]]] = {
 SMALL = {"tasks": 2, "train_rows": 20, "test_rows": 20, "epochs": 1, "per_class": 1}
 
 
-def checks(device: str) -> Iterator[dict[str, Any]]:
-    parts: list[tuple[str, Any, dict[str, Any]]] = [("method", part, {}) for part in method.values()]
-    for kind, part, settings in [*parts, ("method", method["er"], {"network": "resnet18", "lr": 1e-3})]:
-        # Enough steps of one shape to get past the warm-up, so that the graph is captured and replayed.
-        rows = {"train_rows": 63, "batch_size": 10} if device == "cuda" else {"train_rows": 12}
-        tiny = TinyRuns(kind, part, {"memory_epochs": 8, "replay_batch": 4, **rows, **settings})
-        specs = [tiny.spec(seed=seed) for seed in range(2)]
-        with machine.configured():
-            try:
-                runs = tiny.finish([tiny.start(spec, device) for spec in specs], tiny.cell.packable)
-                faults = [difference(tiny.alone(run.spec), outcome(run), 1e-6) for run in runs]
-            except Exception as error:
-                faults = [repr(error)]
-        yield {"check": part.name, **settings, "fault": next(filter(None, faults), None)}
+def checks(device: str, only: str | None) -> Iterator[dict[str, Any]]:
+    for kind, part in components(only):
+        failed = [finding for finding in examine(kind, part, device=device) if finding.verdict == "FAILED"]
+        yield {"check": part.name, "fault": "; ".join(f"{each.check}: {each.detail}" for each in failed)}
 
 
 def plain_span(spec: RunSpec, device: str, barrier: Any = None) -> tuple[float, float]:
@@ -76,7 +69,7 @@ def plain_span(spec: RunSpec, device: str, barrier: Any = None) -> tuple[float, 
     short = load({"base": {k: v for k, v in spec.cell.settings.items() if k != "buffer_size"} | SMALL})
     plain.accuracy(RunSpec(short.entries[0].cell, 0), arrays, device)
     if barrier:
-        barrier.wait()
+        barrier.wait(BARRIER_TIMEOUT)
     start = time.time()
     plain.accuracy(spec, arrays, device)
     return start, time.time()
@@ -102,10 +95,14 @@ def column(
     specs = [RunSpec(entry.cell, seed) for entry in sweep.entries for seed in sweep.seeds]
 
     arrays, start = specs[0].cell.source.load(), time.time()
-    engines = {
-        row["engine"] + " " + row["status"] for row in run_pack(specs, arrays, device=device, batched=True)
-    }
+    notices: list[Notice] = []
+    engines: set[str] = set()
+    with suppress(DeviceLostError):  # a notice or a failed row has come before it
+        for row in run_pack(specs, arrays, device=device, batched=True, notify=notices.append):
+            engines.add(f"{row['engine']} {row['status']}")
     packed = time.time() - start
+    if engines != {"batched done"} or any(notice.subject != "memory" for notice in notices):
+        return {"column": name, "fault": " ".join(notice.text for notice in notices) or sorted(engines)}
     a_run = {}
     with multiprocessing.get_context("spawn").Manager() as manager:
         for count in counts:
@@ -117,7 +114,6 @@ def column(
     return {
         "column": name,
         "runs": len(specs),
-        "engines": sorted(engines),
         "seconds": packed,
         "against serial": a_run[1] * len(specs) / packed,
         "against shared": a_run[best] * len(specs) / packed,
@@ -148,12 +144,8 @@ def extraction(device: str, small: bool) -> dict[str, Any]:
 
 
 def results(device: str, small: bool) -> Iterator[dict[str, Any]]:
-    yield {
-        "hardware": machine.hardware(torch.device(device)),
-        "torch": str(torch.__version__),
-        "small": small,
-    }
-    yield from checks(device)
+    yield {"hardware": machine.hardware(device), "torch": str(torch.__version__), "small": small}
+    yield from checks(device, "finetune" if small else None)
     yield extraction(device, small)
     counts = [1, 2] if small else [n for n in (1, 4, 8, 16) if n <= (os.cpu_count() or 1)]
     with ProcessPoolExecutor(max(counts), multiprocessing.get_context("spawn")) as pool:
@@ -166,18 +158,17 @@ def main() -> None:
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--small", action="store_true", help="only to see that the script works")
     parser.add_argument("--out", type=Path, default=Path("gpu.jsonl"))
-    logging.getLogger("raycl").addHandler(logging.StreamHandler())  # it says when a capture fails
-    options, start, failed = parser.parse_args(), time.time(), False
+    options, start = parser.parse_args(), time.time()
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch finds no GPU")
     with tempfile.TemporaryDirectory() as os.environ["RAYCL_HOME"], options.out.open("a") as out:
         for result in results(options.device, options.small):
             for file in (out, sys.stdout):
                 print(json.dumps(result), file=file, flush=True)
-            failed |= bool(result.get("fault"))
+            if result.get("fault"):
+                sys.exit(1)
             if time.time() - start > LAST_START:
                 sys.exit("Out of time. What was measured is saved.")
-    sys.exit(int(failed))
 
 
 if __name__ == "__main__":

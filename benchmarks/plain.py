@@ -1,8 +1,10 @@
 """The same runs as a good engineer would write them in plain PyTorch.
 
-Data sits in tensors, each task's test set is prepared once, tests go in large batches, and there is no
-DataLoader. Tasks, first weights, the order of rows and the writers' choices come from raycl, so the protocol
-is the same. Only the draws from memory, the noise, and the mean image of joined data sets differ.
+Data sits in tensors, each task's test set is prepared once, tests go in large batches, images and
+kernels have their channels last, and there is no DataLoader.
+
+Tasks, first weights, the order of rows and the writers' choices come from raycl, so the protocol is the same.
+Only the draws from memory, the noise, and the mean image of joined data sets differ.
 """
 
 import copy
@@ -31,7 +33,8 @@ class Protocol:
         self.arrays, self.device, self.settings = arrays, device, dict[str, Any](cell.settings)
         self.tasks = cell.stream.build(cell.source, arrays, spec.seed)
         rng = generator(spec.seed, "weights", self.tasks[0].number)
-        self.model = cell.network.build(cell.source.shape, cell.outputs, rng).to(device)
+        self.model = cell.network.build(cell.source.shape, cell.outputs, rng)
+        self.model.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.test_rows = 2000 if cell.network.flat else 250
         self.scale = 255 if arrays.x_train.dtype == np.uint8 else 1
         self.mean = (
@@ -49,7 +52,7 @@ class Protocol:
             torch.from_numpy(getattr(self.arrays, f"{name}_{split}")[getattr(task, split)]) for name in "xy"
         )
         x = (x.to(self.device) - self.mean.to(self.device)) / self.scale
-        x = x.flatten(1) if self.cell.network.flat else x.permute(0, 3, 1, 2).contiguous()
+        x = x.flatten(1) if self.cell.network.flat else x.permute(0, 3, 1, 2)
         return x if task.permutation is None else x[:, task.permutation], y.to(self.device)
 
     def logits(self, x: Tensor, y: Tensor) -> Tensor:

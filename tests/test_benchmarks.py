@@ -1,18 +1,25 @@
 """The benchmarks' loops must do the same work as the engine, or their ratios mean nothing."""
 
 import json
+import os
 import subprocess
 import sys
+import threading
 
 import pytest
-from helpers import ROOT
+import torch
+from graph_emulator import emulated
+from helpers import ROOT, specs
 from runs import MLP, RESNET, in_torchs_order, trained
-from torch.nn.utils import parameters_to_vector
 
 from raycl import metrics
 from raycl.engine import machine
 
 SPLIT = {"stream": "split", "dataset": "digits", "tasks": 3, "train_rows": 100, "hidden": "32x32"}
+
+
+def flat(model):
+    return torch.cat([parameter.flatten() for parameter in model.parameters()])
 
 
 @pytest.mark.parametrize(
@@ -34,9 +41,9 @@ def test_the_plain_loop_reaches_the_engines_weights(settings, monkeypatch):
     with machine.configured():
         run = trained(**settings)
     loop = plain.LOOPS[settings["method"]](run.spec, run.feed.data.arrays, "cpu")
-    start = parameters_to_vector(loop.model.parameters())
+    start = flat(loop.model)
     assert loop.run() == pytest.approx(metrics.accuracy(run.matrix), abs=0.01)
-    end = parameters_to_vector(loop.model.parameters())
+    end = flat(loop.model)
     assert (end - in_torchs_order(run)).norm() < 0.01 * (end - start).norm()
 
 
@@ -46,4 +53,33 @@ def test_the_gpu_script_works_at_a_small_size_on_a_cpu():
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     columns = [result for result in map(json.loads, done.stdout.splitlines()) if "column" in result]
-    assert [result["engines"] for result in columns] == [["batched done"]] * 3
+    assert len(columns) == 3 and all(column["against serial"] > 0 for column in columns)
+
+
+@pytest.fixture
+def gpu_script(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "benchmarks")
+    monkeypatch.setenv("RAYCL_HOME", os.getcwd())
+    import gpu
+
+    return gpu
+
+
+def test_the_gpu_script_fails_after_a_failed_capture(gpu_script, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["gpu.py", "--small"])
+    with emulated("failed capture"), pytest.raises(SystemExit, match="1"):
+        gpu_script.main()
+    assert "could not be captured" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("fault", ["wrong replay", "dead context"])
+def test_a_column_that_leaves_its_graphs_is_a_fault(gpu_script, monkeypatch, fault):
+    monkeypatch.setitem(gpu_script.SMALL, "train_rows", 50)
+    with emulated(fault):
+        assert "one at a time" in gpu_script.column("mlp", "cuda", True, None, [])["fault"]
+
+
+def test_a_plain_process_does_not_wait_for_ever_for_one_that_died(gpu_script, monkeypatch):
+    monkeypatch.setattr(gpu_script, "BARRIER_TIMEOUT", 0.1)
+    with pytest.raises(threading.BrokenBarrierError):
+        gpu_script.plain_span(specs(**SPLIT, method="er")[0], "cpu", threading.Barrier(2))

@@ -22,7 +22,7 @@ SETTINGS: Mapping[str, Scalar] = {
     "memory_epochs": 2,
     "fisher_every": 3,
 }
-ON_RESNET: Mapping[str, Scalar] = {"network": "resnet18", "lr": 1e-4}
+ON_RESNET: dict[str, Scalar] = {"network": "resnet18", "lr": 1e-4}
 FLOAT64_TOLERANCE = 1e-6
 # In float32, the card's weights may be this much further from float64's than the CPU's are, plus a share
 # of the distance that training moved them.

@@ -27,19 +27,10 @@ def configured() -> Iterator[None]:
         torch.set_num_threads(THREADS)
         torch.set_default_dtype(torch.float32)
         torch.set_flush_denormal(True)  # Adam's moments decay into denormals, which are many times slower
-        for context in (
-            _true_float32(),
-            torch.inference_mode(False),
-            torch.no_grad(),
-            torch.random.fork_rng(devices=[]),
-            *(
-                torch.autocast(kind, enabled=False)
-                for kind in ("cpu", "cuda")
-                if torch.is_autocast_enabled(kind)
-            ),
-        ):
-            restore.enter_context(context)
-        yield
+        for kind in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            restore.enter_context(torch.autocast(kind, enabled=False))
+        with _true_float32(), torch.inference_mode(False), torch.no_grad(), torch.random.fork_rng(devices=[]):
+            yield
 
 
 @contextmanager
@@ -48,8 +39,8 @@ def _true_float32() -> Iterator[None]:
     backends: Any = torch.backends
     cudnn, mkldnn = backends.cudnn, backends.mkldnn
     newer = backends.cuda.matmul, cudnn.conv, cudnn.rnn, mkldnn.matmul, mkldnn.conv, mkldnn.rnn
-    wanted = [(cudnn, "enabled", True), (cudnn, "benchmark", False), (cudnn, "deterministic", True)]
-    wanted += [(operator, "fp32_precision", "ieee") for operator in newer]
+    wanted: list[tuple[Any, str, object]] = [(operator, "fp32_precision", "ieee") for operator in newer]
+    wanted += [(cudnn, "enabled", True), (cudnn, "benchmark", False), (cudnn, "deterministic", True)]
     with ExitStack() as restore:
         for owner, name, _ in wanted:
             restore.callback(setattr, owner, name, getattr(owner, name))

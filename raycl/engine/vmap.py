@@ -170,7 +170,7 @@ def _write_back(lane: Tensors, now: dict[str, Any]) -> None:
 
 def _generator_states(run: Run) -> list[object]:
     states = [torch.get_rng_state(), *([torch.cuda.get_rng_state()] if run.net.weights.is_cuda else [])]
-    return [random.getstate(), repr(np.random.get_state()[2:]), *(state.tolist() for state in states)]
+    return [random.getstate(), repr(tuple(np.random.get_state())[2:]), *(state.tolist() for state in states)]
 
 
 def _is_at(tensor: torch.Tensor, other: torch.Tensor) -> bool:

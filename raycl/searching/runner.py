@@ -44,7 +44,7 @@ class Searcher(Runner):
         """Refuse a bad device, address or data set before a history goes into the store."""
         if not self._store_is_open:
             _ = self._backend
-            data.checked(spec.cell.source for spec in specs)
+            data.checked((spec.cell.source for spec in specs), self.show_progress)
             self.store.prepare()
 
     def _rows(self) -> dict[str, Row]:
