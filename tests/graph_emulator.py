@@ -103,7 +103,7 @@ class Graph:
         card.dead |= card.fault == "dead context"
         card.synchronize()
         for op, inputs, outputs in self.ops:
-            if card.fault == "wrong replay" and op.overloadpacket is aten.sub_:  # the optimizer's
+            if card.fault == "wrong replay" and op.overloadpacket is aten.addcmul_:  # the optimizer's
                 continue
             args, kwargs = tree_map_only(Address, self._at, inputs, is_leaf=lambda x: isinstance(x, Address))
             results = _tensors(op(*args, **kwargs))

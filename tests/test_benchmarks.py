@@ -1,10 +1,10 @@
 """The benchmarks' loops must do the same work as the engine, or their ratios mean nothing."""
 
 import json
-import os
 import subprocess
 import sys
 import threading
+from pathlib import Path
 
 import pytest
 import torch
@@ -59,7 +59,7 @@ def test_the_gpu_script_works_at_a_small_size_on_a_cpu():
 @pytest.fixture
 def gpu_script(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "benchmarks")
-    monkeypatch.setenv("RAYCL_HOME", os.getcwd())
+    monkeypatch.setenv("RAYCL_HOME", str(Path.cwd()))
     import gpu
 
     return gpu

@@ -12,6 +12,7 @@ from raycl import plugins
 from raycl.conformance.tiny_runs import TinyRuns, difference, held, outcome
 from raycl.engine.contract import ShortcutError
 from raycl.engine.evaluation import accuracies
+from raycl.engine.group import Group
 from raycl.engine.loop import train_task
 from raycl.grouping import groups
 from raycl.spec import RunSpec
@@ -65,7 +66,7 @@ def repeatable(tiny: TinyRuns) -> str | None:
 def scoring(tiny: TinyRuns) -> str | None:
     run = tiny.plainly(tiny.spec())
     before, tasks = held(run), range(len(run.tasks))
-    first, second = accuracies(run, tasks), accuracies(run, tasks)
+    first, second = accuracies(Group(run), tasks), accuracies(Group(run), tasks)
     if name := difference(before, held(run)) or (first != second and "the accuracies"):
         return f"testing changes {name}. `predict` and the network in eval mode must only read"
     return None

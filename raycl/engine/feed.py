@@ -84,6 +84,13 @@ class Feed:
             return 1000 if self.flat else 25
         return 20_000 if self.flat else 1000
 
+    def placed(self, array: np.ndarray) -> Tensor:
+        """On the device, with reals in the run's precision. The host does not wait for a GPU to take it."""
+        tensor, device = torch.from_numpy(array), self.data.device
+        if device.type == "cuda":
+            tensor = tensor.pin_memory().to(device, non_blocking=True)
+        return tensor.to(self.dtype) if tensor.is_floating_point() else tensor
+
     def samples(self, task: int, rows: np.ndarray) -> np.ndarray:
         return task * len(self.data.y_train) + rows
 
@@ -97,7 +104,7 @@ class Feed:
         return self._shown(x, self.data.y_train[rows], samples // count)
 
     def batches(self, samples: np.ndarray, size: int) -> Iterator[Batch]:
-        return map(self.train, torch.from_numpy(samples).to(self.data.device).split(size))
+        return map(self.train, self.placed(samples).split(size))
 
     def test(self, task: int, rows: Tensor) -> Batch:
         x = self.data.inputs(self.data.x_test, rows, self.dtype)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import torch
 
+from raycl.engine.lanes import PASS_NUMBERS
 from raycl.engine.vmap import VmapTrainer
 from raycl.spec import Cell, RunSpec
 
@@ -21,10 +22,14 @@ def bytes_a_run(cell: Cell) -> int:
     _, rows = method.workload(new, old, task=1)
     # A chunk's rows, as often as `rehearse` multiplies them, with their targets, while the next chunk loads.
     chunk = 4 * max(VmapTrainer.chunk_rows, new + old) * rows / (new + old) * cell.source.width
+    activations = network.activation_size(shape, cell.outputs)
+    # A test in lanes keeps nothing for a backward pass.
+    test = min(PASS_NUMBERS, sum(max(part.train, part.test) for part in cell.source.parts) * activations) // 3
     numbers = (
         weights * (COPIES * (1 + moments + method.state_copies) + TEMPORARIES)
-        + 2 * rows * network.activation_size(shape, cell.outputs)
+        + 2 * rows * activations
         + chunk
+        + test * network.flat
     )
     return int(numbers * getattr(torch, cell.training.precision).itemsize)
 

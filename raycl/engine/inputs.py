@@ -25,10 +25,7 @@ def chunks(runs: list[Run], segments: list[list[Segment]], rows_a_chunk: int) ->
     first.seed_globals("steps")
     noise = {run.spec.seed: generator(run.spec.seed, "noise", run.number) for run in runs if run.method.noisy}
     own = {run: generator(run.spec.seed, "draws", run.number) for run in runs if run.method.draws_random}
-
-    def placed(array: np.ndarray) -> Tensor:
-        dtype = first.feed.dtype if array.dtype.kind == "f" else None
-        return torch.from_numpy(array).to(first.feed.data.device, dtype)
+    placed = first.feed.placed
 
     for alike in zip(*segments, strict=True):
         rows = {name: alike[0][name].shape[1] for name in ("new", "old") if name in alike[0]}

@@ -4,22 +4,22 @@ This is the plain way: one run at a time, with ordinary autograd. It is the refe
 and each of those wraps the same `Step`.
 """
 
+import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
+import numpy as np
 from torch import Tensor
 
 from raycl.data import Batch
 from raycl.engine.contract import shape_error
 from raycl.engine.evaluation import accuracies
-from raycl.engine.feed import Feed
+from raycl.engine.group import Group, Grouping, Learner, singly
 from raycl.engine.inputs import Inputs, Tensors, chunks, each_step
 from raycl.engine.row_values import KEPT, put_values
-from raycl.engine.run import Run, timing
+from raycl.engine.run import Output, Run, is_sound, timing
 from raycl.engine.schedule import Schedule
-from raycl.methods import Method, State
-from raycl.models.net import LossShapeError, Net
+from raycl.models.net import LossShapeError
 
 # Hears, now and then, what share of each of some runs is done.
 Progress = Callable[[dict[str, float]], None]
@@ -35,26 +35,47 @@ def plainly(schedules: dict[Run, Schedule], progress: Progress = silent) -> None
         take_steps(PlainTrainer(run), [schedule], progress)
 
 
-def train_task(runs: Sequence[Run], steps: TakeSteps = plainly, progress: Progress = silent) -> None:
+def train_task(
+    runs: Sequence[Run], steps: TakeSteps = plainly, grouped: Grouping = singly, progress: Progress = silent
+) -> None:
     """Take some runs through their next task: its steps, then the writer, then the test."""
-    schedules = {}
-    for run in runs:
-        with timing([run], "train"):
-            schedules[run] = run.start_task()
+    with timing(runs, "train"):
+        schedules = {run: run.start_task() for run in runs}
 
     steps(schedules, progress)
 
-    for run, schedule in schedules.items():
-        run.after_steps(schedule)
-        if run.diverged:
-            continue
-        with timing([run], "train"):
-            run.write_memory(schedule)
-            run.end_task()
-        with timing([run], "test"):
-            tested = run.method.tasks_to_test(run.stages[run.stage])
-            run.add_scores(tested, accuracies(run, tested))
+    for group in grouped(runs):
+        with timing(group.runs, "train"):
+            _end_task(group, [schedules[run] for run in group.runs])
+    for group in grouped([run for run in runs if not run.diverged]):
+        with timing(group.runs, "test"):
+            first = group.runs[0]
+            first.seed_globals("test")
+            tested = first.method.tasks_to_test(first.stages[first.stage])
+            for run, scores in zip(group.runs, accuracies(group, tested), strict=True):
+                run.add_scores(tested, scores)
     progress({run.spec.id: run.stage / len(run.stages) for run in runs})
+
+
+def _end_task(group: Group, schedules: list[Schedule]) -> None:
+    @functools.cache
+    def of_group(of: Output) -> np.ndarray:
+        """For all of the group, when the first of its writers asks."""
+        samples = group.runs[0].feed.placed(np.stack([schedule.seen for schedule in schedules]))
+        return group.map(lambda each, rows: of(each.net, each.feed.train(rows)), samples).cpu().numpy()
+
+    def outputs(lane: int, of: Output) -> np.ndarray:
+        return of_group(of)[lane]
+
+    together = len(group.runs) > 1 and len(schedules[0].seen) <= group.pass_rows
+    sound = group.map(lambda each: is_sound(each.net)).tolist()
+    for lane, (run, schedule) in enumerate(zip(group.runs, schedules, strict=True)):
+        run.after_steps(schedule, sound[lane])
+        if not run.diverged:
+            run.write_memory(schedule, functools.partial(outputs, lane) if together else None)
+    for run in group.runs:
+        if not run.diverged:
+            run.end_task()
 
 
 def take_steps(trainer: "Trainer", schedules: list[Schedule], progress: Progress = silent) -> None:
@@ -71,14 +92,8 @@ def take_steps(trainer: "Trainer", schedules: list[Schedule], progress: Progress
             progress({run.spec.id: (run.stage + taken / total) / len(run.stages) for run in runs})
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Learner):
     """One run's step: a function of its tensors (in `net` and `state`), its rate and its inputs."""
-
-    method: Method
-    net: Net
-    state: State
-    feed: Feed
 
     def load(self, chunk: Tensors) -> Inputs:
         """The inputs of some steps, from their (steps, rows) sample numbers and random draws."""

@@ -18,12 +18,12 @@ from raycl.engine.feed import Resident
 from raycl.engine.first_tasks import FirstTasks
 from raycl.engine.footprint import runs_that_fit
 from raycl.engine.graphs import CaptureError, WrongReplayError
+from raycl.engine.lanes import share_frozen
 from raycl.engine.loop import Progress, silent
 from raycl.engine.python_state import isolated
 from raycl.engine.rules import unproven
 from raycl.engine.run import Run
 from raycl.engine.shortcuts import Shortcuts
-from raycl.engine.vmap import share_frozen
 from raycl.grouping import groups
 from raycl.notices import DeviceLostError, Notice, Notices
 from raycl.record import Row, record

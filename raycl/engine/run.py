@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ from raycl.spec import RunSpec
 WEIGHT_LIMIT = 1e6  # a run with a weight beyond this has diverged
 
 Learned = dict[str, dict[str, Tensor]]
+Output = Callable[[Net, Batch], Tensor]  # what a writer can ask of the network
+Outputs = Callable[[Output], np.ndarray]  # gives it, for all of a task's samples
 
 
 class Run:
@@ -38,7 +40,7 @@ class Run:
         self.spec, self.cell, cell = spec, spec.cell, spec.cell
         self.method = method or cell.method
         self.rules = Rules(cell, self.method)
-        _seed_globals(spec.seed, "layout", 0)
+        self._seed_globals("layout", 0)
         self.tasks = cell.stream.build(cell.source, data.arrays, spec.seed)
         self.stages = self.method.task_groups(len(self.tasks))
         self.feed = Feed.of(cell, self.tasks, data)
@@ -69,14 +71,20 @@ class Run:
         """What this stage's generators are seeded by."""
         return self.tasks[self.stage].number
 
+    @cached_property
+    def common_test(self) -> bytes | None:
+        """A key for the test rows, if every task has the same ones."""
+        first = self.tasks[0].test
+        return first.tobytes() if all(np.array_equal(first, task.test) for task in self.tasks) else None
+
     def new_module(self, stage: int) -> torch.nn.Module:
         number = self.tasks[stage].number
-        _seed_globals(self.spec.seed, "module", number)
+        self._seed_globals("module", number)
         rng = generator(self.spec.seed, "weights", number)
         return self.cell.network.build(self.cell.source.shape, self.cell.outputs, rng)
 
     def seed_globals(self, purpose: str) -> None:
-        _seed_globals(self.spec.seed, purpose, self.number)
+        self._seed_globals(purpose, self.number)
 
     def start_task(self) -> Schedule:
         method, samples = self.method, self._samples(self.stage)
@@ -96,17 +104,16 @@ class Run:
         self.check()
         return schedule(self.spec, self.number, samples, self.memory)
 
-    def after_steps(self, steps: Schedule) -> None:
-        net = self.net
+    def after_steps(self, steps: Schedule, sound: bool) -> None:
         self.steps += steps.steps
-        self.diverged = not bool(net.loss_sum.isfinite() & (net.weights.abs() <= WEIGHT_LIMIT).all())
+        self.diverged = not sound
         self.check()
         self.seed_globals("end")
 
-    def write_memory(self, steps: Schedule) -> None:
+    def write_memory(self, steps: Schedule, outputs: Outputs | None = None) -> None:
         self.memory = steps.memory
         if self.method.replays and not (self.cell.writes_every_step or self.method.passes_over_memory):
-            self._write(steps.seen)
+            self._write(steps.seen, outputs)
 
     def end_task(self) -> None:
         self.method.end_task(self.net, self._view(self.stage), self.state)
@@ -145,7 +152,7 @@ class Run:
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
         for stage in range(len(checkpoint["matrix"])):  # a method may have grown the network
-            _seed_globals(self.spec.seed, "start", self.tasks[stage].number)
+            self._seed_globals("start", self.tasks[stage].number)
             self.method.start_task(self.net, self._view(stage), self._placed(checkpoint["learned"]["state"]))
         self.adopt(checkpoint["learned"])
         memory = checkpoint["memory"]
@@ -153,6 +160,17 @@ class Run:
         self.memory = Memory(**memory | {"samples": memory["samples"].numpy(), "notes": notes})
         self.matrix, self.steps, self.batch_runs = (checkpoint[k] for k in ("matrix", "steps", "batch_runs"))
         self.seconds.update(checkpoint["seconds"])
+
+    def _seed_globals(self, purpose: str, task: int) -> None:
+        """raycl draws nothing from the global generators, but a plug-in may: dropout does."""
+        if not self.rules.watching:
+            return
+        number = int(generator(self.spec.seed, purpose, task).integers(2**62))
+        torch.default_generator.manual_seed(number)
+        if torch.cuda.is_initialized():
+            torch.cuda.manual_seed(number)
+        random.seed(number)
+        np.random.seed(number % 2**32)
 
     def _placed(self, state: State) -> State:
         return {key: tensor.to(self.feed.data.device, copy=True) for key, tensor in state.items()}
@@ -172,7 +190,10 @@ class Run:
     def _shuffled(self, stage: int) -> np.ndarray:
         return generator(self.spec.seed, "order", self.tasks[stage].number).permutation(self._samples(stage))
 
-    def _write(self, samples: np.ndarray) -> None:
+    def _write(self, samples: np.ndarray, outputs: Outputs | None = None) -> None:
+        def own(of: Output) -> np.ndarray:
+            return self._each(samples, partial(of, self.net)).cpu().numpy()
+
         writer, replay, before = self.cell.writer, self.cell.replay, self.memory
         assert writer and replay
         offer = Offer(
@@ -180,11 +201,11 @@ class Run:
             labels=self.feed.labels(samples),
             classes=self._view(self.stage).classes,
             per_class=replay.per_class,
-            features=lambda: self._each(samples, lambda batch: self.net.features(batch.x)).cpu().numpy(),
-            logits=lambda: self._each(samples, self.net.logits).cpu().numpy(),
+            features=partial(outputs or own, _features),
+            logits=partial(outputs or own, Net.logits),
         )
         written = writer.write(before, offer, generator(self.spec.seed, "memory", self.number))
-        self.memory = checked(named(writer), written, before, offer)
+        self.memory = checked(named(writer), written, before, offer) if self.rules.watching else written
         if KEPT in self.state:
             self.state[KEPT] = moved(self.state[KEPT], before.samples, self.memory.samples, self._keep)
 
@@ -216,17 +237,14 @@ def timing(runs: Sequence[Run], what: str) -> Iterator[None]:
     """Share the time of some work among the runs that it was for."""
     start = time.perf_counter()
     yield
-    if runs[0].net.weights.is_cuda:
-        torch.cuda.synchronize()
+    share = (time.perf_counter() - start) / len(runs)
     for run in runs:
-        run.seconds[what] += (time.perf_counter() - start) / len(runs)
+        run.seconds[what] += share
 
 
-def _seed_globals(seed: int, purpose: str, task: int) -> None:
-    """raycl draws nothing from the global generators, but a plug-in may: dropout does."""
-    number = int(generator(seed, purpose, task).integers(2**62))
-    torch.default_generator.manual_seed(number)
-    if torch.cuda.is_initialized():
-        torch.cuda.manual_seed(number)
-    random.seed(number)
-    np.random.seed(number % 2**32)
+def is_sound(net: Net) -> Tensor:
+    return net.loss_sum.isfinite() & (net.weights.abs() <= WEIGHT_LIMIT).all()
+
+
+def _features(net: Net, batch: Batch) -> Tensor:
+    return net.features(batch.x)

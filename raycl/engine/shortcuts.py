@@ -8,6 +8,8 @@ import torch
 from raycl.engine.contract import ShortcutError, first_line
 from raycl.engine.first_tasks import FirstTasks
 from raycl.engine.graphs import CaptureError, WrongReplayError
+from raycl.engine.group import singly
+from raycl.engine.lanes import form, in_lanes
 from raycl.engine.loop import Progress, plainly, silent, take_steps, train_task
 from raycl.engine.rules import suspects
 from raycl.engine.run import Run
@@ -45,7 +47,7 @@ class Shortcuts:
         """Take the runs that are furthest behind through their next task."""
         stage = min(run.stage for run in self._runs if not run.finished)
         runs = [run for run in self._runs if not run.finished and run.stage == stage]
-        train_task(runs, self._take_steps, progress)
+        train_task(runs, self._take_steps, in_lanes if self._batched else singly, progress)
         self._enforce(runs)
 
     def _take_steps(self, schedules: dict[Run, Schedule], progress: Progress) -> None:
@@ -54,7 +56,7 @@ class Shortcuts:
         leaders = self._first_tasks.leaders(runs)
         stepping = {run: schedules[run] for run in leaders if schedules[run].steps}
         if self._batched:
-            for batch in groups(stepping, lambda run: (stepping[run].shape, _form(run))):
+            for batch in groups(stepping, lambda run: (stepping[run].shape, form(run))):
                 self._as_batch(batch, [stepping[run] for run in batch], progress)
         else:
             plainly(stepping, progress)
@@ -62,7 +64,7 @@ class Shortcuts:
 
     def _as_batch(self, runs: list[Run], schedules: list[Schedule], progress: Progress) -> None:
         # A graph is kept from task to task only for built-ins, which are known to use no other tensors.
-        watched, key = any(run.rules.watching for run in runs), (tuple(runs), _form(runs[0]))
+        watched, key = any(run.rules.watching for run in runs), (tuple(runs), form(runs[0]))
         try:
             if watched or not self._trainer or key != self._trainer_key:
                 self._close()
@@ -91,9 +93,3 @@ class Shortcuts:
         trainer, self._trainer = self._trainer, None
         if trainer:
             trainer.close()
-
-
-def _form(run: Run) -> Hashable:
-    """What the runs of a batch must agree on, beside their schedules."""
-    tensors = (*run.net.tensors().items(), *run.state.items())
-    return run.method.period, tuple((key, tensor.shape, tensor.dtype) for key, tensor in tensors)

@@ -1,4 +1,4 @@
-"""Faster forward passes on a CPU for `nn.Linear` and `nn.Mish`. To autograd they are ordinary operators.
+"""The forward passes that a net gives to some of torch's layers. To autograd they are ordinary operators.
 
 torch gives float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN uses it on any
 processor, and is then twice as fast, but takes longer to get going.
@@ -7,12 +7,15 @@ torch's Mish takes a logarithm and a tanh. With e = exp(x) and n = e (e + 2), it
 """
 
 import functools
+from collections.abc import Callable
 from types import MethodType
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+
+from raycl.models import convolution
 
 MIN_ROWS = 16
 MIN_MULTIPLICATIONS = 2_000_000
@@ -22,7 +25,7 @@ _in_torch_func = getattr(torch._C, "_are_functorch_transforms_active", lambda: T
 
 
 def speed_up(layer: nn.Module) -> None:
-    """Give a layer its faster forward pass, if it has one. Its type stays what it was."""
+    """Give a layer its forward pass, if there is one here. Its type stays what it was."""
     if (forward := _FORWARD.get(type(layer))) and "forward" not in vars(layer):
         layer.forward = MethodType(forward, layer)
 
@@ -40,7 +43,28 @@ def mish(x: Tensor) -> Tensor:
     return _Mish.apply(x) if x.requires_grad else _mish_terms(x)[2].mul_(x)
 
 
-_FORWARD = {
+def _convolution(layer: nn.Conv2d, input: Tensor) -> Tensor:
+    if _in_torch_func() and torch.is_grad_enabled() and convolution.suits(layer, input):
+        return convolution.convolved(layer, input)
+    return nn.Conv2d.forward(layer, input)
+
+
+def _batch_norm(layer: nn.Module, input: Tensor) -> Tensor:
+    """Without cuDNN, which kills the CUDA context unless the layer's weights start at a multiple of 16 bytes.
+
+    In a flat vector they can start anywhere.
+    """
+    cudnn: Any = torch.backends.cudnn
+    before, cudnn.enabled = cudnn.enabled, False
+    try:
+        return type(layer).forward(layer, input)
+    finally:
+        cudnn.enabled = before
+
+
+_FORWARD: dict[type[nn.Module], Callable[..., Tensor]] = {
+    **dict.fromkeys((nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d), _batch_norm),
+    nn.Conv2d: _convolution,
     nn.Linear: lambda layer, input: linear(input, layer.weight, layer.bias),
     nn.Mish: lambda layer, input: F.mish(input, inplace=True) if layer.inplace else mish(input),
 }

@@ -2,19 +2,25 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from raycl.component import Component, Registry, setting
 from raycl.lazy import torch
 
-Pieces = list["torch.Tensor"]
+if TYPE_CHECKING:
+    from torch import Tensor
+
+Pieces = list["Tensor"]
+EPSILON = 1e-8
 
 
 class Optimizer(Component):
-    def moments(self, weights: torch.Tensor) -> dict[str, torch.Tensor]:
+    def moments(self, weights: Tensor) -> dict[str, Tensor]:
         """The state that it keeps for the whole run: tensors like the weights, or of one number."""
         return {}
 
     def step(
-        self, weights: Pieces, gradients: Pieces, moments: dict[str, Pieces], lr: float | torch.Tensor
+        self, weights: Pieces, gradients: Pieces, moments: dict[str, Pieces], lr: float | Tensor
     ) -> None:
         """Change the weights in place. Gradients and moments are cut into the same pieces as they are."""
         raise NotImplementedError
@@ -28,13 +34,10 @@ class SGD(Optimizer):
     """Plain stochastic gradient descent."""
 
     def step(
-        self, weights: Pieces, gradients: Pieces, moments: dict[str, Pieces], lr: float | torch.Tensor
+        self, weights: Pieces, gradients: Pieces, moments: dict[str, Pieces], lr: float | Tensor
     ) -> None:
         for piece, gradient in zip(weights, gradients, strict=True):
-            if isinstance(lr, float):
-                piece.sub_(gradient, alpha=lr)
-            else:
-                piece.sub_(lr * gradient)
+            _subtract(piece, gradient, lr)
 
 
 @optimizer("adam")
@@ -44,24 +47,53 @@ class Adam(Optimizer):
     beta1: float = setting(default=0.9, help="decay of the mean gradient", ge=0, lt=1)
     beta2: float = setting(default=0.999, help="decay of the mean squared gradient", ge=0, lt=1)
 
-    def moments(self, weights: torch.Tensor) -> dict[str, torch.Tensor]:
+    def moments(self, weights: Tensor) -> dict[str, Tensor]:
         zeros = torch.zeros_like
         return {"mean": zeros(weights), "square": zeros(weights), "steps": weights.new_zeros(())}
 
     def step(
-        self, weights: Pieces, gradients: Pieces, moments: dict[str, Pieces], lr: float | torch.Tensor
+        self, weights: Pieces, gradients: Pieces, moments: dict[str, Pieces], lr: float | Tensor
     ) -> None:
-        means, squares, steps = moments["mean"], moments["square"], moments["steps"][0].add_(1)
-        beta1, beta2, eps = self.beta1, self.beta2, 1e-8
-        if isinstance(lr, float) and hasattr(torch, "_fused_adam_"):
-            # The kernel behind torch.optim.Adam(fused=True), which itself takes seconds to import.
-            torch._fused_adam_(
-                weights, gradients, means, squares, [], [steps.float()] * len(weights),
-                lr=lr, beta1=beta1, beta2=beta2, weight_decay=0.0, eps=eps, amsgrad=False, maximize=False,
-            )  # fmt: skip
-            return
+        means, squares, steps = moments["mean"], moments["square"], moments["steps"][0].add_(1).float()
+        fused = hasattr(torch, "_fused_adam_")
+        if fused and isinstance(lr, float):
+            return self._fused(lr, weights, gradients, means, squares, [steps] * len(weights))
+        move = self._fused_move if fused else self._move
         for piece, gradient, mean, square in zip(weights, gradients, means, squares, strict=True):
-            mean.mul_(beta1).add_(gradient, alpha=1 - beta1)
-            square.mul_(beta2).add_(gradient * gradient, alpha=1 - beta2)
-            spread = (square / (1 - beta2**steps)).sqrt_().add_(eps)
-            piece.sub_((mean / spread).mul_(lr / (1 - beta1**steps)))
+            _subtract(piece, move(gradient, mean, square, steps), lr)
+        return None
+
+    def _move(self, gradient: Tensor, mean: Tensor, square: Tensor, steps: Tensor) -> Tensor:
+        """Take a gradient into the moments, and give the move at a rate of 1."""
+        mean.mul_(self.beta1).add_(gradient, alpha=1 - self.beta1)
+        square.mul_(self.beta2).add_(gradient * gradient, alpha=1 - self.beta2)
+        steps = steps.to(mean.dtype)
+        return mean / (1 - self.beta1**steps) / (square / (1 - self.beta2**steps)).sqrt_().add_(EPSILON)
+
+    def _fused_move(self, gradient: Tensor, mean: Tensor, square: Tensor, steps: Tensor) -> Tensor:
+        """The kernel takes one rate for all runs. From 0 and at a rate of −1, it gives their moves."""
+        from raycl.models.outside_vmap import outside_vmap
+
+        move = torch.zeros_like(mean)
+        outside_vmap(lambda *lanes: self._fused(-1.0, *map(list, lanes)), move, gradient, mean, square, steps)
+        return move
+
+    def _fused(
+        self, lr: float, weights: Pieces, gradients: Pieces, means: Pieces, squares: Pieces, steps: Pieces
+    ) -> None:
+        """The kernel behind torch.optim.Adam(fused=True), which itself takes seconds to import."""
+        torch._fused_adam_(
+            weights, gradients, means, squares, [], steps,
+            lr=lr, beta1=self.beta1, beta2=self.beta2, weight_decay=0.0, eps=EPSILON,
+            amsgrad=False, maximize=False,
+        )  # fmt: skip
+
+
+def _subtract(weights: Tensor, direction: Tensor, lr: float | Tensor) -> None:
+    if isinstance(lr, float):
+        weights.sub_(direction, alpha=lr)
+        return
+    from raycl.models.outside_vmap import outside_vmap
+
+    rate = lr.view([1] * weights.dim())
+    outside_vmap(lambda w, d, rate: w.addcmul_(d, rate, value=-1), weights, direction, rate)

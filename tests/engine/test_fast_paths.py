@@ -9,8 +9,9 @@ from runs import MLP, trained
 from torch import nn
 
 from raycl.engine import permuted_inputs
-from raycl.models import SGD, Net, kernels
+from raycl.models import SGD, Net, convolution, kernels
 from raycl.models.kernels import mish
+from raycl.models.optimizers import Adam
 
 
 @pytest.mark.parametrize("sparse_below", [0, 1.1], ids=["dense", "bags"])
@@ -70,6 +71,46 @@ def test_without_torchs_private_operators_a_run_takes_the_plain_ones(monkeypatch
     torch.testing.assert_close(trained(**settings).net.weights, fused.net.weights)
     monkeypatch.setattr(torch.ops, "mkldnn", object())
     assert not kernels._has_onednn.__wrapped__()
+
+
+@pytest.mark.parametrize(
+    ("size", "stride", "padding", "side"),
+    [(3, 1, 1, 17), (3, 2, 1, 8), (1, 2, 0, 7), ((2, 5), (1, 3), (1, 0), 9), ((3, 2), 1, (0, 1), 5)],
+)
+@torch.enable_grad()
+def test_a_convolution_by_products_equals_torchs_to_the_second_derivative(size, stride, padding, side):
+    torch.manual_seed(0)
+    layer = nn.Conv2d(3, 4, size, stride, padding).double()
+    x = torch.randn(2, 3, side, side + 1, dtype=torch.float64, requires_grad=True)
+    assert convolution.suits(layer, x)
+
+    def derivatives(y):
+        first = torch.autograd.grad(y.sin().sum(), (x, *layer.parameters()), create_graph=True)
+        return y, first, torch.autograd.grad(sum(g.square().sum() for g in first), (x, *layer.parameters()))
+
+    torch.testing.assert_close(derivatives(convolution.convolved(layer, x)), derivatives(layer(x)))
+
+
+@pytest.mark.parametrize("fused", [True, False])
+def test_adam_in_a_batch_equals_torchs_at_each_runs_rate(monkeypatch, fused):
+    torch.manual_seed(0)
+    rates, gradients = torch.tensor([0.1, 0.003]).double(), torch.randn(5, 2, 7).double()
+    weights, expected = torch.ones(2, 7).double(), [torch.ones(7).double() for _ in rates]
+    for lane, own in enumerate(expected):
+        reference = torch.optim.Adam([own], rates[lane].item())
+        for own.grad in gradients[:, lane]:
+            reference.step()
+    if not fused:
+        monkeypatch.delattr(torch, "_fused_adam_")
+
+    def step(weights, gradient, moments, lr):
+        Adam().step([weights], [gradient], {key: [tensor] for key, tensor in moments.items()}, lr)
+        return {}
+
+    moments = {key: torch.stack([tensor] * 2) for key, tensor in Adam().moments(weights[0]).items()}
+    for gradient in gradients:
+        torch.vmap(step)(weights, gradient, moments, rates)
+    torch.testing.assert_close(weights, torch.stack(expected))
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float64])

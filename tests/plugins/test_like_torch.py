@@ -11,7 +11,7 @@ from runs import MLP, finished, rows, started, trained
 
 from raycl import plugins
 from raycl.conformance.tiny_runs import difference, outcome
-from raycl.engine import machine, vmap
+from raycl.engine import lanes, machine
 
 METHOD = '@raycl.method("mine")\nclass Mine(raycl.Method):\n'
 NETWORK = """
@@ -102,9 +102,9 @@ def test_frozen_weights_are_held_once_for_a_batch(plugin):
     assert len(run.net.weights) == 17 * 10
     runs = [started(spec) for spec in specs(3, **OWN_NETWORK, method="er")]
     for each in runs:
-        vmap.share_frozen(each, runs[0])
+        lanes.share_frozen(each, runs[0])
     assert len({each.net.module[0].weight.data_ptr() for each in runs}) == 1
-    assert not any(key.startswith("frozen") for key in vmap.VmapTrainer(runs, graphs=False)._lanes["net"])
+    assert not any(key.startswith("frozen") for key in lanes.Lanes(runs).tensors["net"])
 
 
 @pytest.mark.parametrize(
