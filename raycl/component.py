@@ -45,6 +45,8 @@ class Component:
     """Every subclass is a frozen dataclass, and its fields are keys in sweep files."""
 
     name: ClassVar[str] = ""
+    # How reports print a method, such as "DER++". A subclass is another method, and does not inherit it.
+    printed_name: ClassVar[str] = ""
     # Part of each run's id. Raise it when a change alters results by more than rounding. Until an edit is
     # listed, it reads as `1+DIGEST`. A plug-in's is a digest of its code. See docs/ids.md.
     revision: ClassVar[int | str] = _Revision(1)  # type: ignore[assignment]

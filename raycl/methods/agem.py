@@ -11,6 +11,7 @@ class AGEM(Method):
     With g the new rows' gradient and r the memory rows': if g·r < 0, then g ← g − (g·r / r·r) r.
     """
 
+    printed_name = "A-GEM"
     replays = True
 
     def update(self, net: Net, new: Batch, old: Batch | None, state: State) -> None:

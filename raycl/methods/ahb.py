@@ -25,6 +25,7 @@ class AutoHeteroBuffer(Method):
     The network reconstructs its input and classifies it, under one binary cross-entropy.
     """
 
+    printed_name = "AHB"
     replays = True
     reconstructs = True
 

@@ -10,6 +10,7 @@ class NoisyAutoHeteroBuffer(AutoHeteroBuffer):
     A row's R + 1 copies share one draw of the noise.
     """
 
+    printed_name = "AHBN"
     noisy = True
 
     noise: float = setting(default=0.05, help="σ of the noise on memory rows", ge=0, later=True)

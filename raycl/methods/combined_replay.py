@@ -15,6 +15,7 @@ class CombinedReplay(Method):
     R reinjections give R + 1 rows for each memory row. Stored labels are not used.
     """
 
+    printed_name = "Combined Replay"
     replays = True
     noisy = True
     reconstructs = True

@@ -13,6 +13,7 @@ class DarkReplay(Method):
     logits and those stored with it, plus β × cross-entropy on a second memory batch.
     """
 
+    printed_name = "DER++"
     replays = True
     draws = 2
     defaults = {"writer": "reservoir", "write_after": "step"}

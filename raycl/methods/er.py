@@ -9,6 +9,7 @@ from raycl.methods.base import Batch, Method, Net, State, method, replay_mean
 class ExperienceReplay(Method):
     """Experience replay (Chaudhry et al., 2019): one mean cross-entropy over new and memory rows."""
 
+    printed_name = "ER"
     replays = True
 
     reinjections: int = setting(

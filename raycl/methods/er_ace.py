@@ -12,6 +12,7 @@ class AsymmetricReplay(Method):
     classes seen. With one class a task, it learns nothing from the new rows.
     """
 
+    printed_name = "ER-ACE"
     replays = True
     defaults = {"writer": "reservoir", "write_after": "step"}
 

@@ -14,6 +14,7 @@ class EWC(Regulariser):
     A weight's importance is F at the task's end, min-max scaled.
     """
 
+    printed_name = "EWC"
     state_copies = 4
 
     strength: float = setting(default=10.0, help="λ, the weight of the penalty", ge=0, later=True)

@@ -6,6 +6,7 @@ from raycl.methods.base import Method, Net, State, TaskView, method
 class GDumb(Method):
     """GDumb (Prabhu et al., 2020): fill the memory, and after each task train a new network on it alone."""
 
+    printed_name = "GDumb"
     replays = True
     defaults = {"writer": "class-balanced"}
 

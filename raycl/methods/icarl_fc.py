@@ -13,6 +13,7 @@ class FullyConnectedICaRL(AutoHeteroBuffer):
     the output of the network as the last task left it. There is no herding and no nearest-mean rule.
     """
 
+    printed_name = "iCaRL-FC"
     reconstructs = False
 
     def start_task(self, net: Net, task: TaskView, state: State) -> None:

@@ -16,6 +16,8 @@ class MAS(Regulariser):
     rows. It replaces the previous importance, and is not scaled.
     """
 
+    printed_name = "MAS"
+
     strength: float = setting(default=0.1, help="λ, the weight of the penalty", ge=0, later=True)
 
     def importance(self, net: Net, task: TaskView, state: State) -> torch.Tensor:

@@ -14,6 +14,7 @@ class MetaExperienceReplay(Method):
     θ ← θ₀ + γ(θ − θ₀). BatchNorm's statistics are not pulled back.
     """
 
+    printed_name = "MER"
     replays = True
 
     speed: float = setting(default=10.0, help="s: the new batch's step is at s times the rate", gt=0)

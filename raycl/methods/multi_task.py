@@ -11,6 +11,7 @@ class MultiTask(Method):
     Training takes the softmax over all outputs, even where tasks have heads (Chaudhry et al., 2019).
     """
 
+    printed_name = "Multi-task"
     joint = True
 
     def loss(self, net: Net, new: Batch, old: Batch | None, state: State) -> torch.Tensor:

@@ -8,6 +8,7 @@ from raycl.methods.base import Batch, Method, Net, State, TaskView, method
 class NearestClassMean(Method):
     """The class whose mean input is nearest, by Euclidean distance. It has no network."""
 
+    printed_name = "NCM"
     trains = False
 
     def end_task(self, net: Net, task: TaskView, state: State) -> None:

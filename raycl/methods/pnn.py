@@ -9,6 +9,7 @@ class ProgressiveNetwork(Method):
     A task is tested on its own column, so nothing is forgotten.
     """
 
+    printed_name = "PNN"
     keeps_past = True
     packable = False
     networks = ("mlp", "resnet18")

@@ -12,6 +12,7 @@ class StreamingRidge(Method):
     The weights are (XᵀX + λI)⁻¹ XᵀY over all rows seen, with no bias, so the order of tasks does not matter.
     """
 
+    printed_name = "Ridge"
     trains = False
 
     penalty: float = setting(default=10.0, help="λ, the weight of the squared norm", gt=0)

@@ -18,6 +18,7 @@ class RWalk(EWC):
     Two things follow the authors' code and not their paper: the 1.5, and that Σg² runs on to the task's end.
     """
 
+    printed_name = "RWalk"
     state_copies = 8
 
     strength: float = setting(default=1.0, help="λ, the weight of the penalty", ge=0, later=True)

@@ -5,6 +5,7 @@ from raycl.methods.base import Method, Net, State, TaskView, method
 class SingleTask(Method):
     """A new network for each task, tested on that task alone: no forgetting, and no transfer."""
 
+    printed_name = "Single-task"
     keeps_past = True
 
     def start_task(self, net: Net, task: TaskView, state: State) -> None:
