@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 _NAMES = {
-    "api": ("run", "results"),
+    "api": ("run", "results", "write_report"),
     "searching.api": ("search",),
     "errors": ("InputError",),
     "component": ("setting",),
@@ -21,7 +21,7 @@ _HOMES = {name: module for module, names in _NAMES.items() for name in names}
 __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
-    from raycl.api import results, run
+    from raycl.api import results, run, write_report
     from raycl.component import setting
     from raycl.data import Batch, Source
     from raycl.errors import InputError

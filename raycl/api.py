@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow as pa
 from raycl.errors import InputError
 from raycl.files import DEFAULT_STORE
 from raycl.orchestration.runner import TURN, Runner
+from raycl.report.cells import typed
 from raycl.report.results import of_plan, of_store, plan
 from raycl.store import Store
 from raycl.sweep import Selection, Sweep, load
@@ -58,6 +60,31 @@ def results(
     loaded = None if sweep is None else _loaded(sweep, Selection(seeds, where or {}, set or {}))
     stored = Store.existing(store).table()
     return of_store(stored) if loaded is None else of_plan(plan(loaded, stored), stored)
+
+
+def write_report(
+    sweep: SweepLike,
+    *,
+    store: str | os.PathLike[str] = DEFAULT_STORE,
+    out: str | os.PathLike[str] | None = None,
+    seeds: int | Sequence[int] | None = None,
+    where: Mapping[str, Any] | None = None,
+    set: Mapping[str, Any] | None = None,
+    baseline: Mapping[str, Any] | None = None,
+    columns: str | None = None,
+    spread: str = "ci95",
+) -> Path:
+    """Write a sweep's tables, paired tests and figures, and return the path of the page that holds them all.
+
+    `columns` is a setting whose values go across the table of results. `spread` is "ci95" or "sd".
+    """
+    from raycl.report.formats import folder  # matplotlib and SciPy are slow to import
+    from raycl.report.sweep import assembly
+
+    loaded = _loaded(sweep, Selection(seeds, where or {}, set or {}))
+    against = {key: typed(value) for key, value in (baseline or {}).items()}
+    built = assembly.build(loaded, Store.existing(store).table(), against, columns, spread)
+    return folder.write(built, out or folder.default_folder(loaded.name))
 
 
 def _loaded(sweep: SweepLike, selection: Selection) -> Sweep:

@@ -37,7 +37,8 @@ def table(cells: Sequence[PaperCell], streams: dict[str, str]) -> Table | None:
     return Table(
         name="gaps",
         title="Cells far from the paper",
-        caption=f"Full cells whose mean accuracy is over {100 * CLOSE:.0f} points from the published one.",
+        caption=f"Full cells whose mean accuracy is over {100 * CLOSE:.0f} points from the published one. "
+        "Ours is the mean over n seeds ± its 95% t interval.",
         align="lrrrr",
         header=[list(map(Entry, ("Cell", "Ours", "n", "Paper", "Gap")))],
         sections=sections,

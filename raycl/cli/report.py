@@ -15,6 +15,13 @@ Baseline = Annotated[
     list[str] | None,
     Option(metavar="KEY=V", help="Compare the other cells with those that have this setting."),
 ]
+Columns = Annotated[
+    str | None, Option(metavar="KEY", help="Put methods down the table, and this setting's values across.")
+]
+Spread = Annotated[
+    str,
+    Option(metavar="ci95|sd", help="What follows a mean's ±: its 95% interval, or the standard deviation."),
+]
 
 
 @app.command()
@@ -26,6 +33,8 @@ def report(
     where: Where = None,
     overrides: Set = None,
     baseline: Baseline = None,
+    columns: Columns = None,
+    spread: Spread = "ci95",
 ) -> None:
     """Write a sweep's tables, paired tests and figures, and one page that holds them all."""
     from raycl.report.sweep import assembly
@@ -33,7 +42,8 @@ def report(
     from raycl.sweep import Selection, load
 
     loaded = load(sweep, Selection(**selection(seeds, where, overrides)))
-    built = assembly.build(loaded, Store.existing(store).table(), pairs("--baseline", baseline))
+    stored = Store.existing(store).table()
+    built = assembly.build(loaded, stored, pairs("--baseline", baseline), columns, spread)
     write(built, out, loaded.name)
 
 

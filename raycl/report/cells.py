@@ -1,14 +1,16 @@
 """Runs grouped into cells: rows that differ in nothing but the seed."""
 
 import json
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from statistics import fmean, stdev
 from typing import cast
 
 import pyarrow as pa
 
-from raycl.component import Scalar
+from raycl.component import Component, Scalar
+from raycl.errors import InputError
 from raycl.record import Row
 from raycl.report import fairness
 from raycl.spec import Cell
@@ -27,10 +29,24 @@ class CellRuns:
     cell: Cell
     # By seed. A run that is not in the store has a row with only its status, "missing".
     rows: dict[int, Row] = field(default_factory=dict)
+    printed_name: str = field(default="", kw_only=True)  # of its method, if not as a sweep file gives it
 
     @property
     def settings(self) -> Mapping[str, Scalar]:
         return self.cell.settings
+
+    @property
+    def method_name(self) -> str:
+        return self.printed_name or self.cell.method.name
+
+    @property
+    def shown_settings(self) -> Mapping[str, Scalar]:
+        return {**self.settings, "method": self.method_name}
+
+    def label(self, keys: Iterable[str]) -> str:
+        """A short name for it, such as "ER, ring, lr=0.1"."""
+        shown = self.shown_settings
+        return ", ".join(str(shown[k]) if k in _NAMES else spelt(shown, [k]) for k in keys if k in shown)
 
     @property
     def reduction(self) -> str:
@@ -79,6 +95,23 @@ def cells(plan: Plan, stored: pa.Table) -> list[CellRuns]:
         runs = found.setdefault(spec.cell.id, CellRuns(spec.cell))
         runs.rows[spec.seed] = rows.get(spec.id, {"status": "missing"})
     return list(found.values())
+
+
+def with_printed_names(cells: Sequence[CellRuns]) -> list[CellRuns]:
+    """Methods that would be printed alike keep their own names beside that one."""
+    names = {runs.cell.method.name: _printed_name(type(runs.cell.method)) for runs in cells}
+    alike = Counter(names.values())
+    names = {
+        own: name if alike[name] == 1 or name == own else f"{name} ({own})" for own, name in names.items()
+    }
+    return [replace(runs, printed_name=names[runs.cell.method.name]) for runs in cells]
+
+
+def _printed_name(part: type[Component]) -> str:
+    name = vars(part).get("printed_name", "")
+    if not isinstance(name, str):
+        raise InputError(f"{part.origin()}: printed_name: that of {part.name} should be text, not {name!r}")
+    return " ".join(name.split()) or part.name
 
 
 def leading_score(cells: Sequence[CellRuns]) -> str:
@@ -136,15 +169,9 @@ def departed(settings: Mapping[str, Scalar], departures: Iterable[str]) -> str:
     return spelt({"features": None, **settings}, departures)
 
 
-def label(settings: Mapping[str, Scalar], keys: Iterable[str]) -> str:
-    """A short name for a cell, such as "er, ring, lr=0.1"."""
-    present = [key for key in keys if key in settings]
-    return ", ".join(str(settings[key]) if key in _NAMES else spelt(settings, [key]) for key in present)
-
-
-def mean_and_spread(values: Sequence[float], scale: float, digits: int) -> str:
-    """The mean ± the standard deviation over seeds."""
+def mean_and_spread(values: Sequence[float]) -> str:
+    """The mean ± the standard deviation over seeds, in percent."""
     if not values:
         return "-"
-    spread = f" ± {scale * stdev(values):.{digits}f}" if len(values) > 1 else ""
-    return f"{scale * fmean(values):.{digits}f}{spread}"
+    spread = f" ± {100 * stdev(values):.1f}" if len(values) > 1 else ""
+    return f"{100 * fmean(values):z.1f}{spread}"

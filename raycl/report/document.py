@@ -81,6 +81,11 @@ class Point(NamedTuple):
     mean: float
     half_width: float | None
     n: int
+    sd: float | None = None
+
+    def spread(self, kind: str) -> float | None:
+        """One of `statistics.SPREADS`."""
+        return {"ci95": self.half_width, "sd": self.sd}[kind]
 
 
 @dataclass(frozen=True)
@@ -103,6 +108,7 @@ class Panel:
     metric: str = "accuracy"  # or "pooled_accuracy" or "forgetting"
     scale_of: str = ""  # panels with the same text here and the same metric share their y limits
     aside: str = ""  # what its series have in the strip, in a word: "paper" or "pooled"
+    spread: str = "ci95"  # what its bands and bars show
 
 
 class Heatmap(NamedTuple):

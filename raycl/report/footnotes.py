@@ -30,6 +30,11 @@ def of_table(cells: Sequence[CellRuns], shown: ShownSettings) -> list[str]:
     ]
 
 
+def plus_minus(printed: str) -> list[str]:
+    """For text that holds tables of `mean_and_spread`."""
+    return ["± is the standard deviation over seeds."] * ("±" in printed)
+
+
 def in_every_row(shown: ShownSettings) -> list[str]:
     return [f"In every row: {shown.shared}."] * bool(shown.shared)
 
@@ -41,7 +46,7 @@ def unequal_tasks(cells: Sequence[CellRuns]) -> list[str]:
 
 def told_the_task(cells: Sequence[CellRuns]) -> list[str]:
     lines = []
-    if methods := _listed(r.cell.method.name for r in cells if fairness.is_told_unlike_others(r.cell)):
+    if methods := _listed(r.method_name for r in cells if fairness.is_told_unlike_others(r.cell)):
         lines.append(
             f"Told the task: {methods}. Such a method is given each test row's task, which is an easier "
             "problem, so it is not tested against methods that are not."
@@ -54,7 +59,7 @@ def told_the_task(cells: Sequence[CellRuns]) -> list[str]:
 def unequal_training(cells: Sequence[CellRuns], shown: Collection[str]) -> list[str]:
     """Settings that no column shows and in which methods differ. A gap between them may be due to these."""
     lines = []
-    streams = groups((runs.settings for runs in cells), lambda settings: settings["stream"])
+    streams = groups((runs.shown_settings for runs in cells), lambda settings: settings["stream"])
     for stream in streams:
         for key in (key for key in varying(stream) if key in TRAINING_KEYS and key not in shown):
             values = "; ".join(

@@ -1,8 +1,8 @@
 """A cell's runs as the numbers that tables and figures show."""
 
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from operator import itemgetter
 from statistics import fmean
 from typing import cast
@@ -12,7 +12,7 @@ import numpy as np
 from raycl.record import Row
 from raycl.report.cells import CellRuns, leading_score
 from raycl.report.document import Entry, Panel, Point, Series
-from raycl.report.statistics import band, interval
+from raycl.report.statistics import band, deviation, interval
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,7 @@ class Metric:
     of: Callable[[Row], float | None]
     scale: int = 100
     digits: int = 1
+    best: Callable[[Iterable[float]], float] = max
 
     def by_seed(self, runs: CellRuns) -> dict[int, float]:
         """Nothing if any run that is done lacks it, since a table's n counts them all."""
@@ -30,20 +31,26 @@ class Metric:
 
     def point(self, runs: CellRuns, x: float = 0) -> Point | None:
         values = list(self.by_seed(runs).values())
-        return Point(x, *interval(values), len(values)) if values else None
+        return _point(x, values) if values else None
 
     def text(self, value: float | None, sign: str = "") -> str:
         return "" if value is None else f"{self.scale * value:{sign}z.{self.digits}f}".replace("-", "−")
 
-    def entry(self, runs: CellRuns) -> Entry:
+    def entry(self, runs: CellRuns, spread: str = "ci95") -> Entry:
         point = self.point(runs)
-        return Entry(self.text(point.mean), self.text(point.half_width)) if point else Entry("–")
+        return Entry(self.text(point.mean), self.text(point.spread(spread))) if point else Entry("–")
 
 
 ACCURACY = Metric("accuracy", "Accuracy %", itemgetter("accuracy"))
 POOLED_ACCURACY = Metric("pooled_accuracy", "Pooled accuracy %", lambda row: row.get("pooled_accuracy"))
-FORGETTING = Metric("forgetting", "Forgetting", itemgetter("forgetting"), scale=1, digits=3)
-METRICS = {metric.name: metric for metric in (ACCURACY, POOLED_ACCURACY, FORGETTING)}
+FORGETTING_PERCENT = Metric("forgetting", "Forgetting %", itemgetter("forgetting"), best=min)
+# As a fraction, for tables that stand beside a paper's that has it so.
+FORGETTING = replace(FORGETTING_PERCENT, title="Forgetting", scale=1, digits=3)
+METRICS = {metric.name: metric for metric in (ACCURACY, POOLED_ACCURACY)}
+
+
+def _point(x: float, values: Sequence[float]) -> Point:
+    return Point(x, *interval(values), len(values), deviation(values))
 
 
 def leading(cells: Sequence[CellRuns]) -> Metric:
@@ -85,10 +92,10 @@ def over_tasks(label: str, runs: CellRuns, aside: float | None = None) -> Series
     matrices = [row["accuracy_matrix"] for row in runs.done.values()]
     if not matrices:
         return series([])
-    means, widths = band([list(map(fmean, matrix)) for matrix in matrices])
+    means, widths = band(curves := [list(map(fmean, matrix)) for matrix in matrices])
     points = [
-        Point(len(row), float(means[k]), None if widths is None else float(widths[k]), len(matrices))
-        for k, row in enumerate(matrices[0])
+        Point(len(row), float(means[k]), None if widths is None else float(widths[k]), len(at), deviation(at))
+        for k, (row, at) in enumerate(zip(matrices[0], zip(*curves, strict=True), strict=True))
     ]
     return series(points, level=len(points) < points[-1].x)
 
@@ -111,7 +118,7 @@ def panel_records(panels: Sequence[Panel]) -> list[Row]:
             "x": None if series.level and panel.x_kind != "tasks" else point.x,
             "metric": panel.metric,
             "mean": point.mean,
-            "ci95": point.half_width,
+            **{kind: point.spread(kind) for kind in ("ci95", panel.spread)},
             "n": point.n,
             "reduced": series.reduction,
             **({panel.aside: series.aside if point is series.points[-1] else None} if panel.aside else {}),

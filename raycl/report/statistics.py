@@ -9,6 +9,8 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit  # Student's t, without the second that scipy.stats takes to import
 
 LEVEL = 0.95
+# What may follow a mean's ±, by its name in `--spread` and in CSV.
+SPREADS = {"ci95": "its 95% t interval", "sd": "their standard deviation"}
 
 
 class Interval(NamedTuple):
@@ -38,6 +40,11 @@ def band(curves: ArrayLike) -> tuple[np.ndarray, np.ndarray | None]:
     if n == 1:
         return values[0], None
     return values.mean(0), stdtrit(n - 1, (1 + LEVEL) / 2) * values.std(0, ddof=1) / math.sqrt(n)
+
+
+def deviation(values: Sequence[float]) -> float | None:
+    """The sample standard deviation. One value has none."""
+    return float(np.std(values, ddof=1)) if len(values) > 1 else None
 
 
 def paired(first: Mapping[int, float], second: Mapping[int, float]) -> Paired | None:

@@ -34,25 +34,25 @@ def summary(cells: Sequence[CellRuns]) -> str:
     """A line a cell: its mean and standard deviation over seeds."""
     shown = shown_settings([runs.cell for runs in cells], telling_keys([runs.settings for runs in cells]))
     labels = [list(map(runs.settings.get, shown.columns)) for runs in cells]
-    return "\n".join([scores_table(cells, shown.columns, labels), *footnotes.of_table(cells, shown)])
+    scores = scores_table(cells, shown.columns, labels)
+    return "\n".join([scores, *footnotes.plus_minus(scores), *footnotes.of_table(cells, shown)])
 
 
 def scores_table(
     cells: Sequence[CellRuns], header: Sequence[str], labels: Sequence[Sequence[object]], split: str = ""
 ) -> str:
-    """Each cell's scores, after its labels. `split` goes before the accuracies' headings."""
-    scores = score_columns(cells)
+    """Each cell's scores, after its labels. `split` goes before the scores' headings."""
+    scores = [*score_columns(cells), "forgetting"]
     rows = [
         [
             *label,
-            *(mean_and_spread(runs.values(score), 100, 1) for score in scores),
-            mean_and_spread(runs.values("forgetting"), 1, 3),
+            *(mean_and_spread(runs.values(score)) for score in scores),
             runs.count("done"),
             ", ".join(runs.notes),
         ]
         for label, runs in zip(labels, cells, strict=True)
     ]
-    header = [*header, *(f"{split} {heading(s)}".strip() for s in scores), "forgetting", "seeds", "note"]
+    header = [*header, *(f"{split} {heading(s)}".strip() for s in scores), "seeds", "note"]
     columns = len(header) - (not any(runs.notes for runs in cells))
     return table(header[:columns], (row[:columns] for row in rows))
 
@@ -101,7 +101,7 @@ def runs_table(results: pa.Table) -> str:
     shown = {*keys, "stream", "run_id", "seed", "status", MEAN, POOLED, "forgetting", "seconds"}
     shown |= {"reduced", "outdated"}
     rows = results.select([name for name in results.column_names if name in shown]).to_pylist()
-    scores = [POOLED] * any(map(_pooling_matters, rows)) + [MEAN]
+    scores = [POOLED] * any(map(_pooling_matters, rows)) + [MEAN, "forgetting"]
     lines = [
         [
             row["run_id"],
@@ -109,18 +109,17 @@ def runs_table(results: pa.Table) -> str:
             row["seed"],
             row["status"],
             *(_percent(row[score]) for score in scores),
-            None if row["forgetting"] is None else f"{row['forgetting']:.3f}",
             None if row["seconds"] is None else duration(row["seconds"]),
             ", ".join([*(label for label in ("reduced", "outdated") if row[label]), *[TOLD] * _is_told(row)]),
         ]
         for row in rows
     ]
-    header = ["run_id", *keys, "seed", "status", *map(heading, scores), "forgetting", "time", "note"]
+    header = ["run_id", *keys, "seed", "status", *map(heading, scores), "time", "note"]
     return table(header, lines)
 
 
 def _percent(value: float | None) -> str | None:
-    return None if value is None else f"{100 * value:.1f}"
+    return None if value is None else f"{100 * value:z.1f}"
 
 
 def _pooling_matters(row: Row) -> bool:

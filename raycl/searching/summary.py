@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from raycl.report import fairness, footnotes, formatting, text
-from raycl.report.cells import CellRuns, heading, mean_and_spread, telling_keys
+from raycl.report.cells import CellRuns, heading, mean_and_spread, spelt, telling_keys
 from raycl.report.defaults import shown_settings
 from raycl.report.statistics import LEVEL
 from raycl.searching.halving import Halving
@@ -29,10 +29,32 @@ def as_text(halvings: Sequence[Halving]) -> str:
         sections += (
             _verdict(halving) if halving.winner else ["No winner: every candidate diverged or failed."]
         )
+    if sum(bool(halving.winner) for halving in halvings) > 1:
+        sections += _comparison(halvings)
     defaults = [CellRuns(halving.search.entry.cell) for halving in halvings]
     cells = [*defaults, *(runs for halving in halvings if halving.winner for runs in tested(halving))]
-    notes = [*_scoring(halvings, cells), *footnotes.told_the_task(cells), *footnotes.caveats(cells)]
+    notes = [*footnotes.plus_minus("".join(sections)), *_scoring(halvings, cells)]
+    notes += [*footnotes.told_the_task(cells), *footnotes.caveats(cells)]
     return "\n\n".join([*sections, *["\n".join(notes)] * bool(notes)])
+
+
+def _comparison(halvings: Sequence[Halving]) -> list[str]:
+    """The winners side by side. All were tested on the same fresh seeds."""
+    keys = telling_keys([halving.search.entry.cell.settings for halving in halvings])
+    won = [halving for halving in halvings if halving.winner]
+    labels = [
+        [
+            *map(h.search.entry.cell.settings.get, keys),
+            spelt(h.best.settings, h.search.space),
+            len(h.standings),
+        ]
+        for h in won
+    ]
+    header = [*keys, "winner", "candidates"]
+    return [
+        f"The winners, each from a budget of {formatting.plural(won[0].samples, 'candidate')}:",
+        text.scores_table([tested(halving)[0] for halving in won], header, labels, split="test"),
+    ]
 
 
 def _scoring(halvings: Sequence[Halving], cells: Sequence[CellRuns]) -> list[str]:
@@ -59,7 +81,7 @@ def _ranking(halving: Halving) -> str:
         accuracies = [] if standing.trouble else [row[column] for row in standing.rows]
         notes = ["winner"] * (standing is halving.winner) + ["defaults"] * (cell.id == defaults)
         note = ", ".join(filter(None, [*notes, standing.trouble]))
-        accuracy = mean_and_spread(accuracies, 100, 1)
+        accuracy = mean_and_spread(accuracies)
         rows.append([*map(cell.settings.get, keys), accuracy, len(standing.rows), note])
     return formatting.table([*keys, f"validation {heading(column)}", "seeds", "note"], rows)
 

@@ -173,10 +173,10 @@ def test_a_method_that_is_told_the_task_is_marked_everywhere(shown):
     report = shown(TOLD)
     table = files(report["results"])
     for content in (report["printed"], table["md"], table["tex"]):
-        marked = [line for line in content.splitlines() if "told the task" in line]
-        assert [re.search(r"[\w-]+", line)[0] for line in marked] == ["single-task", "pnn"]
+        marked = [line for line in content.splitlines() if re.search("(?<!is )told the task", line)]
+        assert [re.search(r"[\w-]+", line)[0].lower() for line in marked] == ["single-task", "pnn"]
     assert [r["told_the_task"] for r in report["results"].records] == [True, False, True, False]
-    labels = ["single-task (told the task)", "er", "pnn (told the task)", "finetune"]
+    labels = ["Single-task (told the task)", "ER", "PNN (told the task)", "Fine-tuning"]
     for name in ("over-tasks", "bytes"):
         assert [series.label for series in report[name].panels[0].series] == labels
     assert [heatmap.title for heatmap in report["matrices"].heatmaps] == labels

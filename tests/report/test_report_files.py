@@ -183,4 +183,4 @@ def test_the_manuals_example_on_real_runs(tmp_path, typeset):
     assert cli(*run, "--address", "none").returncode == 0
     assert reports and all(cli(*arguments).returncode == 0 for arguments in reports)
     (tmp_path / "paper.tex").write_text(re.search(r"```latex\n(.*?)```", manual, re.DOTALL)[1])
-    assert re.search(r"finetune +– +\d+\.\d\s*±", typeset(tmp_path / "paper.tex"))
+    assert re.search(r"Fine-tuning +(– +)+\d+\.\d\s*±", typeset(tmp_path / "paper.tex"))

@@ -12,7 +12,7 @@ from helpers import cli
 
 import raycl
 from raycl.report import formatting, results, text
-from raycl.report.cells import cells, label, telling_keys
+from raycl.report.cells import cells, telling_keys
 from raycl.sweep import load
 
 
@@ -45,8 +45,18 @@ def test_cells_hold_each_seed_and_no_other_sweeps_runs(rows, rows_of, table_of):
     assert finetune.values("accuracy") == scores
 
     header, _, first, second, *_ = text.summary(found).splitlines()
-    assert columns(header) == ["method", "writer", "buffer_size", "accuracy %", "forgetting", "seeds", "note"]
+    assert columns(header) == [
+        "method",
+        "writer",
+        "buffer_size",
+        "accuracy %",
+        "forgetting %",
+        "seeds",
+        "note",
+    ]
     assert columns(first)[3] == f"{100 * statistics.mean(scores):.1f} ± {100 * statistics.stdev(scores):.1f}"
+    assert "± is the standard deviation over seeds." in text.summary(found)
+    assert ring.label(["method", "writer", "noise", "tasks"]) == "er, ring, tasks=5"
     assert columns(second)[-2:] == ["1", "1 failed, 1 diverged"]
 
 
@@ -58,7 +68,6 @@ def test_telling_keys_tell_every_cell_apart_with_no_key_to_spare():
     ]
     assert telling_keys(settings) == ["method", "epochs"]
     assert telling_keys(settings, always=["lr"]) == ["method", "lr", "epochs"]
-    assert label({"method": "er", "noise": 1.0}, ["method", "noise", "tasks"]) == "er, noise=1"
 
 
 def test_status_counts_each_state_and_names_the_error(store):

@@ -57,7 +57,7 @@ def test_a_setting_given_to_one_method_is_shown_and_so_are_defaults(build):
     table = build({"base": {"stream": "permuted-mnist", "tasks": 2}, "runs": blocks})["results"]
     assert [entry.text for entry in table.header[0][:2]] == ["method", "epochs"]
     notes = [note.text for note in table.notes]
-    assert "Methods differ in lr: 0.1 for er; 0.03 for agem." in notes
+    assert "Methods differ in lr: 0.1 for ER; 0.03 for A-GEM." in notes
     assert "Reduced runs depart from their paper in: epochs, tasks." in notes
     assert [record["reduced"] for record in table.records] == ["epochs=3, tasks=2", "tasks=2"]
 
@@ -128,11 +128,11 @@ def test_a_line_along_an_axis_holds_all_else_equal(build, rows_of):
     assert {name for name in report if name.startswith("against")} == {"against-buffer-size", "against-lr"}
     (panel,) = report["against-buffer-size"].panels
     lines = {series.label: series for series in panel.series}
-    assert len(lines) == 5 and lines["finetune, lr=0.03"].level
+    assert len(lines) == 5 and lines["Fine-tuning, lr=0.03"].level
     means = [np.mean(runs(rows, method="agem", lr=0.1, buffer_size=size)) for size in (10, 50)]
     assert (
         pytest.approx(np.array([[10, 50], means]))
-        == np.array([point[:2] for point in lines["agem, lr=0.1"].points]).T
+        == np.array([point[:2] for point in lines["A-GEM, lr=0.1"].points]).T
     )
 
     kept, with_network = ([p.x for p in panel.series[1].points] for panel in report["bytes"].panels)

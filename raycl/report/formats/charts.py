@@ -180,7 +180,8 @@ def _y_label(panel: Panel) -> str:
 
 def _series(ax: Axes, panel: Panel, series: Series, look: Look) -> None:
     scale = _scale(panel)
-    x, mean, half = np.array([point[:3] for point in series.points], float).T * [[1], [scale], [scale]]
+    points = [(point.x, point.mean, point.spread(panel.spread)) for point in series.points]
+    x, mean, half = np.array(points, float).T * [[1], [scale], [scale]]
     shade: Look = {"color": look["color"], "alpha": 0.11, "linewidth": 0}
     if series.level and panel.x_kind != "tasks":
         ax.axhline(mean[0], **look | _LEVEL)

@@ -117,7 +117,8 @@ def _table(table: Table) -> Iterator[str]:
         if number:
             yield r"\clearpage\addtocounter{table}{-1}"
         yield rf"\begin{{{kind}}}[!htbp]\centering"
-        yield rf"\caption{{{escaped(table.title)}, continued.}}" if number else _caption(table)
+        continued = f"{table.title}, continued." + f" {table.caption}" * any(spreads)  # it says what ± is
+        yield rf"\caption{{{escaped(continued)}}}" if number else _caption(table)
         yield r"\medskip\small\setlength{\tabcolsep}{4pt}"
         lines = [rf"\begin{{tabular}}{{{''.join(columns)}}}", r"\toprule", *_header(table, spreads)]
         for section in sections:

@@ -1,14 +1,17 @@
 """A sweep's report, put together from its stored runs."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import pyarrow as pa
 
+from raycl.errors import InputError
 from raycl.report import footnotes, results, text
-from raycl.report.cells import cells, spelt, varying
+from raycl.report.cells import cells, spelt, varying, with_printed_names
 from raycl.report.document import Figure, Report, Table
 from raycl.report.formatting import plural
-from raycl.report.sweep import differences, figures, tables
+from raycl.report.statistics import SPREADS
+from raycl.report.sweep import across, differences, figures, tables
 from raycl.report.sweep.grid import Grid
 from raycl.sweep import Sweep
 
@@ -16,18 +19,41 @@ from raycl.sweep import Sweep
 _PLATFORM = {"hardware": "hardware", "torch_version": "torch", "raycl_version": "raycl"}
 
 
-def build(sweep: Sweep, stored: pa.Table, baseline: Mapping[str, str]) -> Report:
+def build(
+    sweep: Sweep,
+    stored: pa.Table,
+    baseline: Mapping[str, str],
+    columns: str | None = None,
+    spread: str = "ci95",
+) -> Report:
+    if spread not in SPREADS:
+        raise InputError(f"--spread: {spread!r} is not valid: should be {' or '.join(SPREADS)}")
     plan = results.plan(sweep, stored)
-    grid = Grid(sweep, cells(plan, stored))
+    grid = Grid(sweep, cells(plan, stored), spread)
     caveats = footnotes.caveats(grid.cells)
     lead = [f"{text.tally(grid.cells)}; in {plural(len(grid.cells), 'cell')}."]
     if plan.waiting:
         lead.append(f"{plural(len(plan.waiting), 'more run')} will follow, once tuning has finished.")
-    tabled = [tables.final_scores(grid), tables.unfinished(grid), differences.table(grid, baseline)]
-    items: list[Table | Figure] = [*filter(None, tabled), *figures.of_grid(grid)]
+    printed = Grid(sweep, with_printed_names(grid.cells), spread)
+    items = _items(printed, baseline)
+    # Programs read CSV, so it names methods as the sweep does.
+    for item, as_typed in zip(items, _items(grid, baseline), strict=True):
+        item.records = as_typed.records
+    if columns is not None:
+        by_cell, *others = items
+        items = [
+            replace(across.table(printed, columns), records=by_cell.records),
+            replace(by_cell, name="cells", title="Every cell", records=()),
+            *others,
+        ]
     for item in items:
         item.caveats = caveats
     return Report(sweep.name, [*lead, *caveats, *_provenance(grid)], items)
+
+
+def _items(grid: Grid, baseline: Mapping[str, str]) -> list[Table | Figure]:
+    tabled = [tables.final_scores(grid), tables.unfinished(grid), differences.table(grid, baseline)]
+    return [*filter(None, tabled), *figures.of_grid(grid)]
 
 
 def _provenance(grid: Grid) -> list[str]:

@@ -8,10 +8,11 @@ from typing import Literal
 from raycl.grouping import groups
 from raycl.record import Row
 from raycl.report import footnotes, scores, text
-from raycl.report.cells import CellRuns, label
+from raycl.report.cells import CellRuns
 from raycl.report.document import Figure, Heatmap, Note, Panel, Series
 from raycl.report.fairness import POOLED, is_told_the_task
 from raycl.report.scores import Metric
+from raycl.report.statistics import SPREADS
 from raycl.report.sweep.grid import Grid, fewest, with_settings, without
 from raycl.sweep.settings import SIZE_KEYS
 
@@ -25,7 +26,6 @@ Line = Sequence[CellRuns]
 # A panel to be: its title, and its lines by their labels.
 Facet = tuple[str, dict[str, Line]]
 
-_MEANS = "Mean over the seeds that finished, with its 95% t interval."
 _OLDER = (
     "Tasks are unequal, but some runs are older than the pooled accuracy. "
     "A panel whose stream has any shows accuracy, the mean over tasks."
@@ -54,6 +54,10 @@ def of_grid(grid: Grid) -> list[Figure]:
     ]
 
 
+def _means(grid: Grid) -> str:
+    return f"Mean over the seeds that finished, with {SPREADS[grid.spread]}."
+
+
 def _over_tasks(grid: Grid) -> list[Figure]:
     """Only the last accuracy is stored pooled, so that one stands in a strip after the curve."""
 
@@ -68,13 +72,13 @@ def _over_tasks(grid: Grid) -> list[Figure]:
     for stream in grid.streams:
         pooled = scores.leading(stream) is scores.POOLED_ACCURACY
         streams.append([panel(*facet, pooled) for facet in _facets(grid, stream, ())])
-    caption = f"The mean accuracy on the tasks so far. {_MEANS}"
+    caption = f"The mean accuracy on the tasks so far. {_means(grid)}"
     if any(panel.aside for stream in streams for panel in stream):
         caption += (
             " A curve counts unequal tasks alike, so the grey strip holds the final pooled accuracy: "
             "the share of all test rows that are right."
         )
-    return _paged("over-tasks", "Accuracy over tasks", caption, streams)
+    return _paged(grid, "over-tasks", "Accuracy over tasks", caption, streams)
 
 
 def _against(grid: Grid, key: str) -> list[Figure]:
@@ -85,8 +89,8 @@ def _against(grid: Grid, key: str) -> list[Figure]:
 
     streams = []
     stream_keys = without(grid.stream_keys, [key])
-    for stream in groups(grid.cells, lambda runs: label(runs.settings, stream_keys)):
-        lines = groups(stream, lambda runs: label(runs.settings, without(grid.keys, [key])))
+    for stream in groups(grid.cells, lambda runs: runs.label(stream_keys)):
+        lines = groups(stream, lambda runs: runs.label(without(grid.keys, [key])))
         # A cell with one value of the setting is in no line. One that has no such setting is a level.
         lines = [[runs for runs in line if _has(runs, key)] or line for line in lines]
         curves = [line for line in lines if _has(line[0], key) and len(line) > 1]
@@ -101,8 +105,8 @@ def _against(grid: Grid, key: str) -> list[Figure]:
             ]
         )
     dotted = any(line.level for stream in streams for panel in stream for line in panel.series)
-    caption = _MEANS + " A dotted level is a cell that has no value for this setting." * dotted
-    return _paged(f"against-{key.replace('_', '-')}", f"Accuracy against {key}", caption, streams)
+    caption = _means(grid) + " A dotted level is a cell that has no value for this setting." * dotted
+    return _paged(grid, f"against-{key.replace('_', '-')}", f"Accuracy against {key}", caption, streams)
 
 
 def _has(runs: CellRuns, key: str) -> bool:
@@ -128,8 +132,10 @@ def _bytes(grid: Grid) -> list[Figure]:
         ]
         for stream, metric in zip(grid.streams, map(scores.leading, grid.streams), strict=True)
     ]
-    caption = f"What a method keeps is its memory and other state, such as a teacher or importances. {_MEANS}"
-    return _paged("bytes", "Accuracy against bytes", caption, streams, columns=2)
+    caption = (
+        f"What a method keeps is its memory and other state, such as a teacher or importances. {_means(grid)}"
+    )
+    return _paged(grid, "bytes", "Accuracy against bytes", caption, streams, columns=2)
 
 
 def _facets(
@@ -139,8 +145,8 @@ def _facets(
     if not cells:
         return []
     keys = without(grid.method_keys, along)
-    title = label(cells[0].settings, without(grid.stream_keys, along))
-    lines = groups(cells, lambda runs: label(runs.settings, keys))
+    title = cells[0].label(without(grid.stream_keys, along))
+    lines = groups(cells, lambda runs: runs.label(keys))
     return _split(lines, fewest([line[0] for line in lines], keys), title, most)
 
 
@@ -149,13 +155,13 @@ def _split(lines: Sequence[Line], keys: Sequence[str], title: str, most: int) ->
         return groups(lines, lambda line: line[0].settings.get(key))
 
     if len(lines) <= most:
-        return [(title, {label(line[0].settings, keys) or line[0].cell.method.name: line for line in lines})]
+        return [(title, {line[0].label(keys) or line[0].method_name: line for line in lines})]
     # By method first, then by whatever makes the fewest panels.
     key = min((key for key in keys if len(by(key)) > 1), key=lambda key: (key != "method", len(by(key))))
     facets: list[Facet] = []
     loners = [some[0] for some in by(key) if len(some) == 1]
     for some in (some for some in by(key) if len(some) > 1):
-        own = ", ".join(filter(None, (title, label(some[0][0].settings, [key]))))
+        own = ", ".join(filter(None, (title, some[0][0].label([key]))))
         facets += _split(some, [other for other in keys if other != key], own, most)
     for start in range(0, len(loners), most):
         facets += _split(loners[start : start + most], keys, title, most)
@@ -163,7 +169,12 @@ def _split(lines: Sequence[Line], keys: Sequence[str], title: str, most: int) ->
 
 
 def _paged(
-    name: str, title: str, caption: str, streams: Sequence[Sequence[Panel]], columns: Literal[2, 3] = 3
+    grid: Grid,
+    name: str,
+    title: str,
+    caption: str,
+    streams: Sequence[Sequence[Panel]],
+    columns: Literal[2, 3] = 3,
 ) -> list[Figure]:
     """Panels as figures, with a stream's together where they fit."""
 
@@ -175,7 +186,7 @@ def _paged(
     everything: list[Panel] = []
     for number, stream in enumerate(streams):
         panels = [
-            dataclasses.replace(panel, scale_of=str(number))
+            dataclasses.replace(panel, scale_of=str(number), spread=grid.spread)
             for panel in stream
             if any(series.points for series in panel.series)
         ]
@@ -226,9 +237,7 @@ def _matrices(grid: Grid) -> Figure:
         name="matrices",
         title="Accuracy matrices",
         caption="The accuracy on each task after each task: the mean over the seeds that finished.",
-        heatmaps=[
-            Heatmap(scored[i].marked(label(scored[i].settings, grid.naming_keys)), matrices[i]) for i in shown
-        ],
+        heatmaps=[Heatmap(scored[i].marked(scored[i].label(grid.naming_keys)), matrices[i]) for i in shown],
         columns=3 if len(shown) in (3, 5, 6, 9) else 4,
         notes=_left_out(len(shown), len(scored), "cells", "matrices"),
         records=records,

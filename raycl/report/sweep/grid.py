@@ -5,16 +5,16 @@ from functools import cached_property
 
 from raycl.grouping import groups
 from raycl.record import Row
-from raycl.report.cells import CellRuns, label, telling_keys, varying
+from raycl.report.cells import CellRuns, telling_keys, varying
 from raycl.report.defaults import changed_settings, shown_settings
 from raycl.sweep import Sweep
 from raycl.sweep.settings import SIZE_KEYS
 
 
 class Grid:
-    def __init__(self, sweep: Sweep, cells: Sequence[CellRuns]) -> None:
-        # Cells of one stream face the same tasks, so they can be compared and drawn together.
-        self.streams = groups(cells, lambda runs: (runs.cell.stream, runs.cell.source.id))
+    def __init__(self, sweep: Sweep, cells: Sequence[CellRuns], spread: str) -> None:
+        self.spread = spread  # one of `statistics.SPREADS`
+        self.streams = by_stream(cells)
         self.cells = [runs for stream in self.streams for runs in stream]
         self.settings = [runs.settings for runs in self.cells]
         given = {key for entry in sweep.entries for key in entry.given}
@@ -27,12 +27,13 @@ class Grid:
         self.shown = shown_settings([runs.cell for runs in self.cells], self.keys, given)
 
     @cached_property
-    def _of_streams(self) -> set[str]:
+    def of_streams(self) -> set[str]:
+        """The settings that belong to a stream."""
         return {"stream", *(key for first, *_ in self.streams for key in first.cell.stream.settings())}
 
     @cached_property
     def stream_keys(self) -> list[str]:
-        return [key for key in self.keys if key in self._of_streams]
+        return [key for key in self.keys if key in self.of_streams]
 
     @cached_property
     def method_keys(self) -> list[str]:
@@ -43,15 +44,15 @@ class Grid:
         return fewest(self.cells, self.keys)
 
     def stream_name(self, runs: CellRuns) -> str:
-        return label(runs.settings, (key for key in self.shown.columns if key in self._of_streams))
+        return runs.label(key for key in self.shown.columns if key in self.of_streams)
 
     def name(self, runs: CellRuns) -> str:
         """Among the cells of its stream, with each setting that it has changed and some others have not."""
         keys = {*self.naming_keys, *changed_settings(runs.cell)}
         if keys & SIZE_KEYS and SIZE_KEYS.isdisjoint(self.naming_keys):
             keys |= SIZE_KEYS  # the table has chosen one
-        own = [key for key in self.shown.columns if key in keys and key not in self._of_streams]
-        return runs.marked(label(runs.settings, own))
+        own = [key for key in self.shown.columns if key in keys and key not in self.of_streams]
+        return runs.marked(runs.label(own))
 
     def numeric_axes(self) -> list[str]:
         def is_numeric(key: str) -> bool:
@@ -59,6 +60,11 @@ class Grid:
             return len(values) > 1 and all(type(value) in (int, float) for value in values)
 
         return list(filter(is_numeric, self.keys))
+
+
+def by_stream(cells: Sequence[CellRuns]) -> list[list[CellRuns]]:
+    """Cells of one stream face the same tasks, so they can be compared and drawn together."""
+    return groups(cells, lambda runs: (runs.cell.stream, runs.cell.source.id))
 
 
 def fewest(cells: Sequence[CellRuns], keys: Sequence[str]) -> list[str]:

@@ -6,24 +6,30 @@ from collections.abc import Sequence
 from raycl.grouping import groups
 from raycl.record import Row
 from raycl.report import footnotes, formatting, text
-from raycl.report.cells import GAPS, CellRuns, score_columns, typed, varying
+from raycl.report.cells import GAPS, CellRuns, typed, varying
 from raycl.report.document import Entry, Note, Section, Table
 from raycl.report.fairness import is_told_the_task
-from raycl.report.scores import FORGETTING, METRICS, POOLED_ACCURACY, Metric, kept_bytes, network_bytes
+from raycl.report.scores import POOLED_ACCURACY, Metric, kept_bytes, network_bytes
+from raycl.report.statistics import SPREADS
+from raycl.report.sweep.best import Scored, metrics_of
 from raycl.report.sweep.grid import Grid, with_settings, without
 
 
 def final_scores(grid: Grid) -> Table:
     columns = grid.shown.columns
-    metrics = [*(METRICS[score] for score in score_columns(grid.cells)), FORGETTING]
+    metrics = metrics_of(grid)
+    entries = Scored(grid, metrics, {"": grid.cells})
     noted = any(runs.notes for runs in grid.cells)
 
     def row(runs: CellRuns) -> list[Entry]:
         sizes = [_bytes(size(runs)) if runs.done else "–" for size in (kept_bytes, network_bytes)]
-        numbers = [*(metric.entry(runs) for metric in metrics), *map(Entry, (str(len(runs.done)), *sizes))]
+        numbers = [
+            *(entries.of(runs, metric) for metric in metrics),
+            *map(Entry, (str(len(runs.done)), *sizes)),
+        ]
         return [*_settings(grid, runs), *numbers, *[Entry(", ".join(runs.notes))] * noted]
 
-    notes = footnotes.of_table(grid.cells, grid.shown)
+    notes = [*entries.notes, *footnotes.of_table(grid.cells, grid.shown)]
     if hidden := without(varying(grid.settings), [*columns, *footnotes.TRAINING_KEYS]):
         notes.append(f"Rows also differ, by their defaults, in: {', '.join(hidden)}.")
     header = [*columns, *(metric.title for metric in metrics), "n", "Kept", "Network", *["Note"] * noted]
@@ -32,13 +38,13 @@ def final_scores(grid: Grid) -> Table:
     return Table(
         name="results",
         title="Final accuracy and forgetting",
-        caption="Mean over the n seeds that finished ± its 95% t interval. Kept is the memory and other "
-        "state that a method carries from task to task, beside its network.",
+        caption=f"Mean over the n seeds that finished ± {SPREADS[grid.spread]}.{entries.legend} Kept is the "
+        "memory and other state that a method carries from task to task, beside its network.",
         align="l" * len(columns) + "r" * (len(metrics) + 3) + "l" * noted,
         header=[list(map(Entry, header))],
         sections=[Section(list(map(row, stream))) for stream in ruled],
         notes=list(map(Note, notes)),
-        records=[_record(runs, keys, metrics) for runs in grid.cells],
+        records=[_record(runs, keys, metrics, grid.spread) for runs in grid.cells],
     )
 
 
@@ -47,18 +53,20 @@ def _every_key(grid: Grid) -> list[str]:
 
 
 def _settings(grid: Grid, runs: CellRuns) -> list[Entry]:
-    return [Entry(typed(runs.settings[key]) if key in runs.settings else "–") for key in grid.shown.columns]
+    shown = runs.shown_settings
+    return [Entry(typed(shown[key]) if key in shown else "–") for key in grid.shown.columns]
 
 
 def _bytes(count: float) -> str:
     return formatting.size(count) if count >= 1000 else f"{count:.0f} B"
 
 
-def _record(runs: CellRuns, keys: Sequence[str], shown: Sequence[Metric]) -> Row:
+def _record(runs: CellRuns, keys: Sequence[str], shown: Sequence[Metric], spread: str) -> Row:
     record: Row = {}
     for metric in dict.fromkeys([*shown, POOLED_ACCURACY]):
         point = metric.point(runs)
-        record |= {metric.name: point and point.mean, f"{metric.name}_ci95": point and point.half_width}
+        record[metric.name] = point and point.mean
+        record |= {f"{metric.name}_{kind}": point and point.spread(kind) for kind in ("ci95", spread)}
     record |= {
         "n": len(runs.done),
         **{status: runs.count(status) for status in GAPS},
