@@ -11,7 +11,7 @@ from raycl.errors import InputError
 from raycl.grouping import groups
 from raycl.hashing import digest
 from raycl.report.fairness import is_told_the_task
-from raycl.searching.space import Choice, Point, Range, Space, parse_space, whole
+from raycl.searching.space import Choice, Point, Range, Space, overlaid, parse_space, whole
 from raycl.spec import Cell, RunSpec
 from raycl.sweep import document
 from raycl.sweep.document import SweepLike, Value
@@ -95,38 +95,54 @@ def checked_samples(samples: int | None) -> int | None:
 def load_searches(source: SweepLike, selection: Selection) -> list[Search]:
     """Read a sweep, and refuse now whatever would otherwise stop one of its searches half way."""
     sweep = load(source, selection)
-    if (node := sweep.search) is None:
+    node, entries = sweep.search, sweep.entries
+    own = {space: parse_space(space) for space in dict.fromkeys(entry.space for entry in entries) if space}
+    if node is None and not own:
         raise InputError(
             f"{sweep.file.name if sweep.file else 'the sweep'} has no search block. "
             "Add one, such as search: {space: {lr: {loguniform: [0.001, 1]}}}"
         )
     if "seeds" not in document.read(source).mapping("the sweep", TOP_KEYS):
         sweep = dataclasses.replace(sweep, seeds=range(SEEDS))
-    block = node.mapping("search", {"space", *COUNTS})
-    if "space" not in block:
+    block = node.mapping("search", {"space", *COUNTS}) if node else {}
+    if node and "space" not in block and not own:
         raise node.error("search", "it needs a space, such as space: {lr: {loguniform: [0.001, 1]}}")
     samples, batch, fresh = (
         whole(block[key].value(key), key, low, high) if key in block else default
         for key, (default, low, high) in COUNTS.items()
     )
-    entries = [same[0] for same in groups(sweep.entries, lambda entry: entry.cell.id)]
-    if len(entries) > MAX_SEARCHES:
-        cause = f"each of this sweep's {len(entries):,} cells would have its own, and the limit is"
-        raise node.error("search", f"{cause} {MAX_SEARCHES}. Select some with --where")
-    space = _unpinned(parse_space(block["space"]), entries[0])
+    if (cells := len({entry.cell.id for entry in entries})) > MAX_SEARCHES:
+        cause = f"each of this sweep's {cells:,} cells would have its own, and the limit is {MAX_SEARCHES}"
+        raise InputError(f"{(node or entries[0]).origin}: search: {cause}. Select some with --where")
+    shared = parse_space(block["space"]) if "space" in block else {}
     unused = (seed for seed in itertools.count() if seed not in sweep.seeds)
     fresh_seeds = list(itertools.islice(unused, fresh))
-    searches = [_narrowed(Search(sweep, entry, space, samples, batch, fresh_seeds)) for entry in entries]
-    _refuse_idle(searches, space)
-    return searches
+
+    searches = []
+    for entry, *_ in groups(entries, lambda entry: (entry.cell.id, entry.space)):
+        space = _unpinned(overlaid(shared, own[entry.space] if entry.space else {}), entry)
+        searches.append((space, _narrowed(Search(sweep, entry, space, samples, batch, fresh_seeds))))
+    for where, space in own.items():
+        _refuse_unused([(space, search) for _, search in searches if search.entry.space == where])
+    _refuse_unused(searches)
+    return _one_for_each_cell(searches)
+
+
+def _pinned(entry: Entry) -> set[str]:
+    """`--set` overrides a setting in every run, so it takes that setting out of the space."""
+    pinned = {key for key, value in entry.given.items() if value.origin == "--set"}
+    return pinned | SIZE_KEYS if pinned & SIZE_KEYS else pinned
 
 
 def _unpinned(space: Space, entry: Entry) -> Space:
-    """`--set` overrides a setting in every run, so it takes that setting out of the space."""
-    pinned = {key for key, value in entry.given.items() if value.origin == "--set"}
-    pinned |= SIZE_KEYS if pinned & SIZE_KEYS else set()
+    name, pinned = entry.cell.method.name, _pinned(entry)
+    if not space:
+        raise InputError(
+            f"{entry.origin}: space: {name} has none, and every method gets the same budget. "
+            "Give its block one, or select the other runs with --where"
+        )
     if pinned >= space.keys():
-        raise InputError(f"--set: it fixes {' and '.join(space)}, which leaves nothing to search")
+        raise InputError(f"--set: it fixes {' and '.join(space)}, which leaves nothing to search for {name}")
     return {key: dimension for key, dimension in space.items() if key not in pinned}
 
 
@@ -174,23 +190,44 @@ def _edges(space: Space) -> Iterator[Point]:
             yield corner | dict(zip(keys, values, strict=True))
 
 
-def _refuse_idle(searches: Sequence[Search], space: Space) -> None:
-    """Every searched setting must change some run, and every cell must have a search of its own."""
-    for key, dimension in space.items():
-        if not any(key in search.space for search in searches):
-            methods = " or ".join(sorted({search.entry.cell.method.name for search in searches}))
+def _refuse_unused(offers: Sequence[tuple[Space, Search]]) -> None:
+    """Each setting of a space that some searches were offered must change a run of one of them."""
+    used = {key for _, search in offers for key in (*search.space, *_pinned(search.entry))}
+    for key, dimension in (item for space, _ in offers for item in space.items()):
+        if key not in used:
+            methods = " or ".join(sorted({search.entry.cell.method.name for _, search in offers}))
             raise InputError(f"{dimension.origin}: {key}: it is searched, but no run of {methods} uses it")
-    for search in searches:
+
+
+def _one_for_each_cell(offers: Sequence[tuple[Space, Search]]) -> list[Search]:
+    """A cell with no search, or with two, would not have the budget of the others."""
+    for space, search in offers:
         if not search.space:
             raise InputError(
                 f"{search.entry.origin}: {search.entry.cell.method.name} uses none of the searched settings "
-                f"({', '.join(space)}). Remove it, or select the other runs with --where"
+                f"({', '.join(space)}). Give its block a space, or select the other runs with --where"
             )
-    for first, *others in groups(searches, lambda search: search.on_test(next(_edges(search.space))).id):
-        for other in others:
+    searches = [same[0] for same in groups((search for _, search in offers), lambda search: search.id)]
+    for first, other in itertools.combinations(searches, 2):
+        if first.entry.cell.id == other.entry.cell.id:
+            raise InputError(
+                f"{other.entry.origin}: space: an earlier block searches the same runs of "
+                f"{other.entry.cell.method.name}, which would have twice the budget. Join the two spaces"
+            )
+        if _differ_only_within(first, other):
             ours, theirs = first.entry.cell.settings, other.entry.cell.settings
             key = next((key for key in first.space if ours.get(key) != theirs.get(key)), "search")
             raise InputError(
                 f"{other.entry.origin}: {key}: it is searched, so the sweep may give it only one value, "
                 "which the winner is compared with"
             )
+    return searches
+
+
+def _differ_only_within(first: Search, other: Search) -> bool:
+    """Whether two cells are one, but for settings that both search."""
+    corner = {key: dimension.probes[0] for key, dimension in first.space.items() if key in other.space}
+    try:
+        return first.on_test(corner).id == other.on_test(corner).id
+    except InputError:
+        return False

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
 
@@ -48,6 +48,21 @@ class History:
         return cls(
             store, Halving(search, max(budget, len(tried)), tried, rows), written, versions, len(tried)
         )
+
+    @classmethod
+    def of_equals(
+        cls, store: Store, searches: Sequence[Search], samples: int | None, rows: Mapping[str, Row]
+    ) -> list["History"]:
+        """Searches that are compared get one budget. None loses a candidate, so it is the largest."""
+        histories = [cls.read(store, search, samples, rows) for search in searches]
+        budgets = {history.halving.samples for history in histories}
+        if len(budgets) > 1:
+            _log.warning(
+                "One of these searches has a budget of %d candidates, so all get that.", max(budgets)
+            )
+        for history in histories:
+            history.halving.samples = max(budgets)
+        return histories
 
     def write(self) -> None:
         search = self.halving.search

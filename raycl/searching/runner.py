@@ -21,7 +21,7 @@ class Searcher(Runner):
         They advance in step, so that their runs fill a cluster together. A failed run is tried once a call.
         """
         rows = self._rows()
-        histories = [History.read(self.store, search, samples, rows) for search in searches]
+        histories = History.of_equals(self.store, searches, samples, rows)
         halvings = [history.halving for history in histories]
         asked: dict[str, RunSpec] = {}
         for turn in itertools.zip_longest(*(halving.steps() for halving in halvings)):

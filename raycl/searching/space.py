@@ -5,11 +5,9 @@ import math
 from dataclasses import dataclass, field
 from typing import Literal
 
-import yaml
-
 from raycl.component import Scalar
 from raycl.sweep.document import Node, Value
-from raycl.sweep.settings import known_keys
+from raycl.sweep.settings import SIZE_KEYS, known_keys
 
 KINDS = ("uniform", "loguniform", "int", "logint", "choice")
 MAX_CHOICES = 50
@@ -87,6 +85,13 @@ def parse_space(node: Node) -> Space:
     return {key: _dimension(key, nodes[key]) for key in sorted(nodes)}
 
 
+def overlaid(shared: Space, own: Space) -> Space:
+    """A block's space over the sweep's. Either way of sizing the memory replaces both."""
+    replaced = SIZE_KEYS if own.keys() & SIZE_KEYS else set()
+    both = {key: dimension for key, dimension in shared.items() if key not in replaced} | own
+    return {key: both[key] for key in sorted(both)}
+
+
 def whole(value: Value, key: str, low: int, high: int) -> int:
     number = _number(value, key)
     if not (number.is_integer() and low <= number <= high):
@@ -95,7 +100,7 @@ def whole(value: Value, key: str, low: int, high: int) -> int:
 
 
 def _dimension(key: str, node: Node) -> Range | Choice:
-    parts = node.mapping(key, {*KINDS, "step"}) if isinstance(node.node, yaml.MappingNode) else {}
+    parts = node.mapping(key, {*KINDS, "step"}) if node.is_mapping else {}
     step = parts.pop("step", None)
     if len(parts) != 1:
         raise node.error(

@@ -55,6 +55,10 @@ class Node:
     def is_list(self) -> bool:
         return isinstance(self.node, yaml.SequenceNode)
 
+    @property
+    def is_mapping(self) -> bool:
+        return isinstance(self.node, yaml.MappingNode)
+
     def error(self, key: str, cause: object) -> InputError:
         return InputError(f"{self.origin}: {key}: {cause}")
 
@@ -69,7 +73,7 @@ class Node:
             if source.node in seen:
                 continue
             seen.add(source.node)
-            if not isinstance(source.node, yaml.MappingNode):
+            if not source.is_mapping:
                 raise source.error(name, "expected keys and values, such as {key: value}")
             own: dict[str, Node] = {}
             for key_node, value_node in source.node.value:

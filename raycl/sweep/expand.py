@@ -26,6 +26,11 @@ TOP_KEYS = ("name", "seeds", "base", "runs", "plugins", "search")
 UNTUNABLE = {"stream", "dataset", "phase", "score_on", "tasks", "test_rows"}
 _FROM_DATA = {"tasks", *SIZE_KEYS}  # their values are filled in once the data is known
 _AT_THE_TOP = dict.fromkeys((*TOP_KEYS, "seed"), "It belongs at the top of the file, with no indentation.")
+_OF_A_SEARCH = {
+    "search": "It belongs at the top of the file. A block of runs may have its own space: {KEY: VALUES}.",
+    "space": "It belongs under search, or in a block of runs.",
+    **dict.fromkeys(("samples", "fresh_seeds"), "It belongs under search: every block has the same budget."),
+}
 
 Grid = dict[str, list[Value]]
 
@@ -39,6 +44,7 @@ class Entry:
     origin: str
     # For a block with `tune`: each candidate's settings, and its cell on the tuning tasks.
     candidates: Sequence[tuple[Layer, Cell]] = ()
+    space: Node | None = None  # its block's own, read by `raycl search`
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,7 @@ class _Block:
     base: Grid
     own: Grid
     tune: Grid
+    space: Node | None = None
 
     def in_effect(self, overrides: Layer) -> tuple[Grid, Grid]:
         """The block's grid, and its grid of candidates, without the axes that a higher layer replaces."""
@@ -80,7 +87,7 @@ def load(sweep: SweepLike, selection: Selection | None = None) -> Sweep:
     selection = selection or Selection()
     root = document.read(sweep)
     misplaced = dict.fromkeys(known_keys(), "It belongs under base, or in a block of runs.")
-    top = root.mapping("the sweep", TOP_KEYS, misplaced)
+    top = root.mapping("the sweep", TOP_KEYS, {"space": _OF_A_SEARCH["space"]} | misplaced)
     if not top.keys() & {"base", "runs"}:
         raise root.error("runs", "a sweep needs at least one block of runs")
     plugin_files = (
@@ -120,20 +127,23 @@ def _plugin(value: Value, lookup: Lookup) -> Path:
 
 
 def _blocks(root: Node, top: Mapping[str, Node], keys: set[str]) -> Iterator[_Block]:
-    hints = _AT_THE_TOP | {"tune": "It belongs in a block of runs."}
+    hints = _AT_THE_TOP | _OF_A_SEARCH | {"tune": "It belongs in a block of runs."}
     base = _grid(top["base"].mapping("base", keys, hints)) if "base" in top else {}
     if "runs" not in top:
         yield _Block(top["base"].origin, base, {}, {})
         return
     for block in top["runs"].items("runs"):
-        nodes = block.mapping("runs", {*keys, "tune"}, hints)
+        nodes = block.mapping("runs", {*keys, "tune", "space"}, hints)
+        # A plug-in may have a setting of this name, and no setting's value is a mapping.
+        is_setting = "space" in keys and not ("space" in nodes and nodes["space"].is_mapping)
+        space = None if is_setting else nodes.pop("space", None)
         tune = _grid(nodes.pop("tune").mapping("tune", keys)) if "tune" in nodes else {}
         for key, (value, *_) in tune.items():
             if key in UNTUNABLE:
                 raise value.error(key, "tune cannot choose what the candidates are scored on")
             if not _without({key: []}, nodes):
                 raise value.error(key, "the block sets this, so tune cannot choose it")
-        yield _Block(block.origin, base, _grid(nodes), tune)
+        yield _Block(block.origin, base, _grid(nodes), tune, space)
 
 
 def _grid(nodes: Mapping[str, Node]) -> Grid:
@@ -162,15 +172,15 @@ def _entries(
     resolver: Resolver, blocks: Sequence[_Block], overrides: Layer, where: Mapping[str, list[str]]
 ) -> list[Entry]:
     """`--where` acts before the data is looked at, so a run that is left out cannot get in the way."""
-    points: list[tuple[Layer, Grid, str]] = []
+    points: list[tuple[Layer, Grid, _Block]] = []
     for block in blocks:
         grid, tune = block.in_effect(overrides)
-        points += [(stacked(point, overrides), tune, block.origin) for point in _points(grid)]
+        points += [(stacked(point, overrides), tune, block) for point in _points(grid)]
     for key, wanted in where.items():
         if any(key in tune for _, tune, _ in points):
             raise InputError(f"--where: {key} is for tune to choose. To fix its value, use --set")
         if key not in _FROM_DATA:
-            values = [Draft(given, origin).setting(key) for given, _, origin in points]
+            values = [Draft(given, block.origin).setting(key) for given, _, block in points]
             points = kept(points, values, key, wanted)
     entries = [_entry(resolver, *point) for point in points]
     for key, wanted in where.items():
@@ -178,10 +188,11 @@ def _entries(
     return entries
 
 
-def _entry(resolver: Resolver, given: Layer, tune: Grid, origin: str) -> Entry:
+def _entry(resolver: Resolver, given: Layer, tune: Grid, block: _Block) -> Entry:
+    origin = block.origin
     cell = resolver.cell(given, origin)
     if not tune.keys() & cell.settings.keys():
-        return Entry(cell, given, origin)
+        return Entry(cell, given, origin, space=block.space)
     if not cell.stream.tuning_tasks:
         raise InputError(f"{origin}: tune: {cell.stream.name} has no tuning tasks")
     tuning = {"phase": Value("tuning"), "score_on": Value("validation"), "tasks": Value(None)}
@@ -192,7 +203,7 @@ def _entry(resolver: Resolver, given: Layer, tune: Grid, origin: str) -> Entry:
         resolver.cell(stacked(given, point), origin)  # so that the winner cannot be refused hours from now
         candidate = resolver.cell(stacked(given, tuning, point), origin)
         candidates.setdefault(candidate.id, (point, candidate))
-    return Entry(cell, given, origin, list(candidates.values()))
+    return Entry(cell, given, origin, list(candidates.values()), block.space)
 
 
 def _refuse_unused(blocks: Sequence[_Block], entries: Sequence[Entry], overrides: Layer) -> None:

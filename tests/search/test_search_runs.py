@@ -221,7 +221,8 @@ def test_a_users_file_is_never_replaced(sweep, here):
 
 @pytest.mark.slow
 def test_the_examples_in_the_docs(monkeypatch, capsys):
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/search.md").read_text(), re.S))
+    found = re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/search.md").read_text(), re.S)
+    blocks = dict(reversed(found))  # the first of each language
     Path("er-digits.yaml").write_text(blocks["yaml"])
     done = cli(*shlex.split(blocks["sh"])[1:])
     assert done.returncode == 0 and "Winner minus defaults" in done.stdout
