@@ -33,8 +33,9 @@ class Scale:
         offset = min(max(0, low), high)  # the end of the range that is nearest to zero, or zero within it
         return cls(offset, max(high - offset, offset - low, 1))
 
-    def __call__(self, whole: np.ndarray) -> np.ndarray:
-        scaled = (np.floor(whole / np.float64(self.step)) - self.offset) / self.divisor
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        cut = np.floor(x / np.float64(self.step)) if self.step > 1 else x
+        scaled = (cut - np.float64(self.offset)) / self.divisor
         return np.asarray(scaled + 0.0, np.float32)  # adding 0.0 makes −0.0 the 0.0 that an integer gives
 
     def __str__(self) -> str:
@@ -59,12 +60,14 @@ def stored(inputs: list[np.ndarray], scaled: bool) -> tuple[list[np.ndarray], st
     whole = [
         not scaled and not 0 < size < 0.5 and _is_whole(x) for x, size in zip(inputs, sizes, strict=True)
     ]
-    if 0 < min(sizes) <= 1 and max(sizes) >= 2**7 and whole[sizes.index(max(sizes))]:
+    # One split in whole numbers, and another that looks like such numbers scaled.
+    small, large = sizes.index(min(sizes)), sizes.index(max(sizes))
+    if 0 < sizes[small] <= 1 and whole[large] and sizes[large] >= (2**7 if whole[small] else 2):
         raise InputError(
             f"its training rows reach {sizes[0]:g}, and its test rows {sizes[1]:g}. Scale both alike"
         )
     low, high = ranges[0]
-    scale = Scale.of(round(low), round(high), inputs[0].ndim > 2) if all(whole) else None
+    scale = Scale.of(round(low), round(high), inputs[0].ndim > 2) if whole[0] else None
     said = str(scale or f"numbers from {low:.3g} to {high:.3g}, used as they are")
     if scale == Scale(0, 255) and all(x.dtype == np.uint8 for x in inputs):
         return inputs, said
@@ -94,7 +97,8 @@ def _as_floats(x: np.ndarray, scale: Scale | None) -> np.ndarray:
         return x.astype(np.float32, copy=False)
     floats = np.empty(x.shape, np.float32)
     for rows in _chunks(x):
-        floats[rows] = scale(np.rint(x[rows], dtype=np.float64))
+        nearest = np.rint(x[rows], dtype=np.float64)
+        floats[rows] = scale(np.where(np.abs(x[rows] - nearest) < _ROUNDING, nearest, x[rows]))
     return floats
 
 

@@ -103,6 +103,18 @@ def test_splits_on_different_scales_are_refused():
     assert "training rows reach 1, and its test rows 255" in refusal("data import mine d.npz")
 
 
+def test_small_whole_numbers_beside_their_scaled_copy_are_refused():
+    np.savez("d.npz", **DATA._replace(x_train=DATA.x_train % 17, x_test=DATA.x_test % 17 / 16)._asdict())
+    assert "training rows reach 16, and its test rows 1" in refusal("data import mine d.npz")
+
+
+def test_the_test_rows_do_not_decide_the_scale():
+    np.savez("d.npz", **DATA._replace(x_test=DATA.x_test + 0.5)._asdict())
+    found = catalog.load(describe("d.npz"))
+    assert found.x_train.max() == 1
+    assert found.x_test.mean() == pytest.approx((DATA.x_test.mean() + 0.5) / 255)
+
+
 def test_scaled_numbers_join_pixels():
     np.savez("a.npz", **DATA._asdict())
     np.savez("b.npz", **deep(lambda x: x % 17)._asdict())
