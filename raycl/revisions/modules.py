@@ -49,10 +49,10 @@ def places(name: str, folder: Path | None = None) -> list[str]:
 def is_own(name: str, folder: Path | None = None) -> bool:
     """Whether a module is the user's, and not an installed library or raycl."""
     top = name.partition(".")[0]
-    return top == "__main__" or (top not in ("", "raycl") and any(map(_is_users, places(top, folder))))
+    return top == "__main__" or (top not in ("", "raycl") and any(map(is_users, places(top, folder))))
 
 
-def _is_users(place: str) -> bool:
+def is_users(place: str) -> bool:
     path = Path(place)
     return not (path.is_relative_to(_STANDARD_LIBRARY) or {"site-packages", "dist-packages"} & {*path.parts})
 

@@ -16,12 +16,13 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from types import CellType, CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
+from raycl.errors import InputError
 from raycl.hashing import digest
-from raycl.revisions.modules import Module, Namespace, is_own
+from raycl.revisions.modules import Module, Namespace, is_own, is_users, places
 from raycl.revisions.syntax import absolute, parse, plain, with_parents
 
 # A line that sets a global to something new in every process. In a module, that line stands for the value.
@@ -49,14 +50,32 @@ class Values:
         home = getattr(sys.modules.get(part.__module__), "__dict__", {})
         self._home = Module.of(home) if home.get("__file__") else None
         self._seen: dict[int, tuple[object, str]] = {}  # holding each object keeps its id its own
+        self._by_path: set[str] = set()  # the user's modules that were loaded from a path, and have no import
+        self._changes_path = False
         self.digest = self._of(part)
+        root = self._home and self._home.root
+        if self._changes_path and (
+            lost := sorted(n for n in self.imports if "." not in n and not places(n, root))
+        ):
+            raise InputError(
+                f"{part.__name__} changes sys.path as it runs, so raycl cannot find {lost[0]} and would "
+                "miss an edit to it. Change sys.path at the top of the file"
+            )
 
     def is_own(self, name: str) -> bool:
         """A part's own package counts even if it is installed."""
-        if name.partition(".")[0] == self._package or is_own(name, self._home and self._home.root):
+        if name in self._by_path or name.partition(".")[0] == self._package:
+            return True
+        if is_own(name, self._home and self._home.root):
             return True
         self.libraries.add(name)
         return False
+
+    def _owns(self, namespace: Namespace) -> bool:
+        name, file = namespace.get("__name__", ""), namespace.get("__file__")
+        if name not in sys.modules and file and Path(file).is_file() and is_users(file):
+            self._by_path.add(name)
+        return self.is_own(name)
 
     def _of(self, value: Any) -> Any:
         if isinstance(value, PurePath) or type(value) is str:
@@ -94,7 +113,7 @@ class Values:
             return self._class(value)
         if isinstance(value, ModuleType):
             names = [name for name, member in vars(value).items() if not isinstance(member, ModuleType)]
-            return self._globals(vars(value), names, ()) if self.is_own(value.__name__) else value.__name__
+            return self._globals(vars(value), names, ()) if self._owns(vars(value)) else value.__name__
         return self._of([kind, value.value]) if isinstance(value, enum.Enum) else self._object(value)
 
     def _object(self, value: Any) -> Any:
@@ -115,6 +134,9 @@ class Values:
         return self._of([kind, *(list(part) if isinstance(part, Iterator) else part for part in saved[1:])])
 
     def _class(self, cls: type) -> Any:
+        if cls.__module__ not in sys.modules:
+            for function in [member for member in vars(cls).values() if isinstance(member, FunctionType)]:
+                self._owns(function.__globals__)
         if not self.is_own(cls.__module__):
             return [_library(cls.__module__), cls.__qualname__, str(getattr(cls, "revision", ""))]
         self.classes.add(cls)
@@ -152,6 +174,7 @@ class Values:
         steps = [step for inner in _nested(code) for step in dis.get_instructions(inner)]
         words = sorted({step.argval for step in steps if isinstance(step.argval, str)})
         names = sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")})
+        self._changes_path |= {"sys", "path"} <= {*words} and bool({"insert", "append", "extend"} & {*words})
         if {"globals", "eval"} & {*names}:
             names = re.findall(r"\w+", " ".join(words))
         imported = [self._imported(*statement, namespace, words) for statement in _imports(steps)]
@@ -175,7 +198,7 @@ class Values:
         for name in names:
             if name in namespace and not name.startswith("__") and name.encode() not in restless:
                 value, others = namespace[name], [word for word in words if word != name]
-                is_module = isinstance(value, ModuleType) and self.is_own(value.__name__)
+                is_module = isinstance(value, ModuleType) and self._owns(vars(value))
                 found[name] = (is_module and self._globals(value.__dict__, others, others)) or self._of(value)
         return found
 

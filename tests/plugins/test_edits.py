@@ -117,6 +117,10 @@ WITH_HELPERS = IMPORTED_LATE | {
     ),
     "a module as a class variable": case("import tools", member="tools = tools", tools=F),
 }
+BY_PATH = """
+found = importlib.util.spec_from_file_location("far", "far/tools.py")
+found.loader.exec_module(far := importlib.util.module_from_spec(found))
+"""
 IN_FILES_ONLY = {
     "a statement with a side effect": case("np.random.seed(int(1.5))"),
     "an import for its side effect": case("import tools", tools="import random\nrandom.seed(1.5)"),
@@ -128,6 +132,10 @@ IN_FILES_ONLY = {
     "a part that a setting names": case(OTHER, "return raycl.method[self.inner]().f()"),
     "a helper on another path": case(
         "import sys\nsys.path.append('far')\nimport tools\nsys.path.remove('far')", far__tools=F
+    ),
+    "a module loaded from its path": case(BY_PATH + "thing = far", "return thing.f()", far__tools=F),
+    "a class from such a module": case(
+        BY_PATH + "thing = far.Far", far__tools="class Far:\n    def f(_): return 1.5"
     ),
     "a part defined in a helper": {"mine.py": "import tools", "tools.py": case(hook="return 1.5")["mine.py"]},
     "TorchScript": case("import torch\n@torch.jit.script\ndef thing(x):\n    return 1.5 * x"),
@@ -167,6 +175,12 @@ def test_an_edit_that_cannot_matter_keeps_the_id(old, new):
     before = cell_id("mine.py")
     write(files, old, new)
     assert cell_id("mine.py") == before
+
+
+def test_an_import_that_only_a_run_could_find_is_refused():
+    write(case("import sys", "sys.path.append('far'); import tools", far__tools=F))
+    with pytest.raises(raycl.InputError, match=r"cannot find tools.*top of the file"):
+        cell_id("mine.py")
 
 
 def test_a_value_that_is_read_as_the_file_loads_is_in_the_id(monkeypatch):
