@@ -11,10 +11,11 @@ _NAMES = {
     "searching.api": ("search",),
     "errors": ("InputError",),
     "component": ("setting",),
+    "augment": ("Transform", "transform"),
     "data": ("Batch", "Source"),
     "memory": ("Memory", "Offer", "Writer", "writer"),
     "methods": ("Method", "State", "TaskView", "method"),
-    "models": ("Net", "Network", "network"),
+    "models": ("Net", "Network", "network", "Optimizer", "optimizer"),
     "streams": ("Stream", "Task", "stream"),
 }
 _HOMES = {name: module for module, names in _NAMES.items() for name in names}
@@ -22,12 +23,13 @@ __all__ = list(_HOMES)
 
 if TYPE_CHECKING:
     from raycl.api import results, run, write_report
+    from raycl.augment import Transform, transform
     from raycl.component import setting
     from raycl.data import Batch, Source
     from raycl.errors import InputError
     from raycl.memory import Memory, Offer, Writer, writer
     from raycl.methods import Method, State, TaskView, method
-    from raycl.models import Net, Network, network
+    from raycl.models import Net, Network, Optimizer, network, optimizer
     from raycl.searching.api import search
     from raycl.streams import Stream, Task, stream
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, dataclass_transform, get_type_hints
 
 from raycl.errors import InputError, suggest
@@ -16,7 +16,7 @@ Settings = Mapping[str, Scalar]
 
 
 def setting(
-    *, default: Any, help: str, later: bool = False, neutral: Scalar = None, **bounds: float | str
+    *, default: Any, help: str, later: bool = False, neutral: Any = dataclasses.MISSING, **bounds: float | str
 ) -> Any:
     """A setting with a line of help and pydantic's bounds (`ge`, `gt`, `le`, `lt`, `pattern`).
 
@@ -24,9 +24,11 @@ def setting(
     only in such settings train that task once.
 
     `neutral` is the value at which a run is what it was before this setting existed. It stays out of the
-    run's id, so adding the setting orphans no stored run.
+    run's id, so adding the setting orphans no stored run. If a plug-in has a setting of the same name, the
+    key is the plug-in's, and this one stays neutral.
     """
-    metadata = {"help": help, "later": later, "neutral": neutral, "bounds": bounds}
+    metadata = {"help": help, "later": later, "bounds": bounds}
+    metadata |= {} if neutral is dataclasses.MISSING else {"neutral": neutral}
     return dataclasses.field(default=default, metadata=metadata)
 
 
@@ -50,6 +52,7 @@ class Component:
     # Part of each run's id. Raise it when a change alters results by more than rounding. Until an edit is
     # listed, it reads as `1+DIGEST`. A plug-in's is a digest of its code. See docs/ids.md.
     revision: ClassVar[int | str] = _Revision(1)  # type: ignore[assignment]
+    does_nothing: ClassVar[bool] = False  # like a neutral setting, such a part stays out of ids
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls) -> None:
@@ -60,6 +63,21 @@ class Component:
     @classmethod
     def is_built_in(cls) -> bool:
         return cls.__module__.startswith("raycl.")
+
+    @classmethod
+    def revision_among(cls, parts: "Mapping[str, type[Component]]") -> int | str:
+        """Its revision in a run with these parts, for a change that has altered only some of its runs."""
+        return cls.revision
+
+    @classmethod
+    def own_keys(cls) -> frozenset[str]:
+        """The settings that a plug-in declares, and does not just inherit from a built-in."""
+        return _own_keys(cls)  # type: ignore[arg-type]
+
+    @classmethod
+    def neutral_settings(cls) -> dict[str, Scalar]:
+        fields = dataclasses.fields(cls)
+        return {field.name: field.metadata["neutral"] for field in fields if "neutral" in field.metadata}
 
     @classmethod
     def origin(cls) -> str:
@@ -102,6 +120,12 @@ class Component:
         return parsed
 
 
+@functools.lru_cache(maxsize=1024)
+def _own_keys(cls: type[Component]) -> frozenset[str]:
+    plugged = [base for base in cls.__mro__ if issubclass(base, Component) and not base.is_built_in()]
+    return frozenset(f.name for base in plugged for f in dataclasses.fields(base) if f.name in vars(base))
+
+
 @functools.cache
 def _validator(cls: type[Component], key: str) -> Callable[[Scalar], Any]:
     from pydantic import ConfigDict, Field, TypeAdapter
@@ -127,34 +151,41 @@ C = TypeVar("C", bound=Component)
 
 
 class Registry(Mapping[str, type[C]], Generic[C]):
-    """The components of one kind. Called with a name, it is the decorator that adds one."""
+    """The components of one kind. Called with a name, it is the decorator that adds one.
+
+    `kind` is the key that chooses among them. A plug-in may take a built-in's name, and then hides it.
+    """
 
     _all: ClassVar[list["Registry[Any]"]] = []
 
     def __init__(self, kind: str, base: type[C]) -> None:
-        self.kind, self._base = kind, base
+        self.kind, self.noun, self._base = kind, base.__name__.lower(), base
+        self.built_in: dict[str, type[C]] = {}  # by folded name
         self._classes: dict[str, type[C]] = {}
         self._origins: dict[str, str] = {}
         self._all.append(self)
 
     def __call__(self, name: str) -> Callable[[type[C]], type[C]]:
         if not isinstance(name, str) or not fold(name):
-            raise InputError(f'give the {self.kind} a name: @raycl.{self.kind}("my-{self.kind}")')
+            raise InputError(f'give the {self.noun} a name: @raycl.{self.noun}("my-{self.noun}")')
 
         def register(cls: type[C]) -> type[C]:
             if not (isinstance(cls, type) and issubclass(cls, self._base)):
                 raise InputError(
-                    f"the {self.kind} {name!r} must be a subclass of raycl.{self._base.__name__}"
+                    f"the {self.noun} {name!r} must be a subclass of raycl.{self._base.__name__}"
                 )
             taken, origin = self.get(name), self._origins.get(fold(name))
             # A notebook's cell may run again.
-            if taken and (
-                origin != cls.origin() or (taken.__name__ != cls.__name__ and origin != "__main__")
-            ):
-                owner = "raycl" if taken.is_built_in() else f"{taken.__name__} in {origin}"
-                raise InputError(f"the {self.kind} name {name!r} is in use by {owner}. Choose another")
+            again = (
+                taken and origin == cls.origin() and (origin == "__main__" or taken.__name__ == cls.__name__)
+            )
+            if taken and not again and (cls.is_built_in() or not taken.is_built_in()):
+                owner = f"{taken.__name__} in {origin}"
+                raise InputError(f"the {self.noun} name {name!r} is in use by {owner}. Choose another")
             cls.name = name
-            if not cls.is_built_in():
+            if cls.is_built_in():
+                self.built_in[fold(name)] = cls
+            else:
                 cls.revision = _CodeDigest()  # type: ignore[assignment]
             self._classes[fold(name)], self._origins[fold(name)] = cls, cls.origin()
             return cls
@@ -172,11 +203,17 @@ class Registry(Mapping[str, type[C]], Generic[C]):
         for registry in cls._all:
             for key in [key for key, part in registry._classes.items() if part.__module__ == module]:
                 del registry._classes[key], registry._origins[key]
+                if key in registry.built_in:
+                    registry._classes[key] = registry.built_in[key]
 
-    def find(self, name: str) -> type[C]:
+    def find(self, name: str, foreign: Collection[str] = ()) -> type[C]:
+        """What is defined in the `foreign` modules hides no built-in."""
         if name not in self:
-            raise InputError(f"unknown {self.kind} {name!r}. {suggest(name, self)}")
-        return self[name]
+            raise InputError(f"unknown {self.noun} {name!r}. {suggest(name, self)}")
+        return self.built_in.get(fold(name), self[name]) if self[name].__module__ in foreign else self[name]
+
+    def replaces_built_in(self, part: type[Component]) -> bool:
+        return not part.is_built_in() and fold(part.name) in self.built_in
 
     def __getitem__(self, name: str) -> type[C]:
         return self._classes[fold(name)]

@@ -5,7 +5,7 @@ import linecache
 import sys
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,6 +72,13 @@ def _load(path: Path) -> None:
 def files(path: Path) -> list[Path]:
     """A loaded plug-in's file, and the files in its folder that it can import."""
     return [file for file in _loaded[path].sources if file.is_relative_to(path.parent)]
+
+
+def foreign_modules(paths: Collection[Path]) -> frozenset[str]:
+    """The modules that only plug-ins other than these have loaded."""
+    with _lock:
+        own = {name for path in paths for name in _loaded[path.expanduser().resolve()].modules}
+        return frozenset(name for loaded in _loaded.values() for name in loaded.modules) - own
 
 
 def unload(path: Path) -> None:

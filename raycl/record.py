@@ -20,7 +20,7 @@ def record(spec: RunSpec, status: Status, **outcome: Any) -> Row:
         "run_id": spec.id,
         "status": status,
         "seed": spec.seed,
-        "settings": json.dumps(cell.settings),
+        "settings": json.dumps(cell.active_settings),
         "reduced": bool(cell.departures),
         "departures": ", ".join(cell.departures) or None,
         "data": cell.source.data,

@@ -11,7 +11,7 @@ import torch
 from raycl import plugins
 from raycl.conformance.tiny_runs import TinyRuns, difference, held, outcome
 from raycl.engine.contract import ShortcutError
-from raycl.engine.evaluation import accuracies
+from raycl.engine.evaluation import count_hits
 from raycl.engine.group import Group
 from raycl.engine.loop import train_task
 from raycl.grouping import groups
@@ -66,7 +66,7 @@ def repeatable(tiny: TinyRuns) -> str | None:
 def scoring(tiny: TinyRuns) -> str | None:
     run = tiny.plainly(tiny.spec())
     before, tasks = held(run), range(len(run.tasks))
-    first, second = accuracies(Group(run), tasks), accuracies(Group(run), tasks)
+    first, second = count_hits(Group(run), tasks), count_hits(Group(run), tasks)
     if name := difference(before, held(run)) or (first != second and "the accuracies"):
         return f"testing changes {name}. `predict` and the network in eval mode must only read"
     return None

@@ -52,7 +52,12 @@ class TinyRuns:
             "dataset": _digits(32 if kind == "network" and not part.is_built_in() else 12)
         }
         if kind == "stream":  # with classes enough for any layout, and no download
-            own = {"dataset": _digits(12, turns=4), "features": None, "network": "mlp"}
+            own = {
+                "dataset": _digits(12, turns=4),
+                "features": None,
+                "network": "mlp",
+                "schedule": "constant",
+            }
         # The component's own settings keep their defaults.
         own_keys = {field.name for field in self.fields}
         self._layers = [{k: v for k, v in (dict(SETTINGS) | own).items() if k not in own_keys}]

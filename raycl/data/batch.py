@@ -20,11 +20,12 @@ class Batch:
     target: torch.Tensor | None = None  # whatever `Method.rehearse` puts here
     kept: torch.Tensor | None = None  # on memory rows: what `Method.keep` gave when they were written
     random: torch.Tensor | None = None  # (n, …): what `Method.draw_random` gave for these rows
+    unaugmented: torch.Tensor | None = None  # for a method with `two_views`: x, but for `augment`
 
     def __len__(self) -> int:
         return self.y.shape[0]
 
-    def __getitem__(self, rows: slice) -> Batch:
+    def __getitem__(self, rows: slice | torch.Tensor) -> Batch:
         return self.map(lambda tensor: tensor[rows])
 
     def __iter__(self) -> Iterator[Batch]:

@@ -17,7 +17,7 @@ from raycl.methods import Method
 from raycl.notices import Notice
 from raycl.spec import RunSpec
 
-FORMAT = 2  # raise it when what a run saves, or the layout of its weights, changes
+FORMAT = 3  # raise it when what a run saves, or the layout of its weights, changes
 # A checkpoint is worth writing once it saves this much work, and 50 times what it takes to write.
 MIN_SECONDS = 20.0
 BYTES_A_SECOND = 200e6

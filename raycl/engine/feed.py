@@ -9,9 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 
+from raycl.augment import Transform
 from raycl.data import Arrays, Batch, Source
+from raycl.engine.contract import shape_error
 from raycl.spec import Cell
 from raycl.streams import TaskData
 
@@ -41,6 +44,15 @@ class Resident:
         means = [x.mean(0, np.float64, where=np.isin(y, part)[:, None]) / self.scale for part in parts]
         return np.repeat(means, [len(part) for part in parts], axis=0)
 
+    @cached_property
+    def channel_moments(self) -> np.ndarray:
+        """(2, width): the training rows' mean and deviation in each input's channel, or 1 if constant."""
+        x = self.arrays.x_train.reshape(-1, self.source.shape[-1])
+        mean = x.mean(0, np.float64)
+        squares = sum(np.square(part - mean).sum(0) for part in np.array_split(x, 1 + x.size // 2**22))
+        deviation = np.where(x.min(0) < x.max(0), np.sqrt(squares / len(x)), self.scale)
+        return np.tile(np.stack([mean, deviation]) / self.scale, self.source.width // len(mean))
+
 
 @dataclass(frozen=True)
 class Feed:
@@ -49,8 +61,10 @@ class Feed:
     data: Resident
     dtype: torch.dtype
     flat: bool
-    # A row a task, for streams that have them: "permutations", "means" and "heads".
+    # A row a task, for streams that have them: "turns", "permutations", "means" and "heads".
     tables: dict[str, Tensor]
+    augment: Transform
+    moments: Tensor | None  # `Resident.channel_moments`, if the stream is normalised
     channels_last: bool = True  # in memory, which convolutions prefer and vmap cannot do
 
     @classmethod
@@ -61,16 +75,21 @@ class Feed:
             same = np.arange(cell.source.width)
             permutations = [same if task.permutation is None else task.permutation for task in tasks]
             tables["permutations"] = torch.from_numpy(np.stack(permutations))
-        if cell.stream.centered:
-            tables["means"] = torch.from_numpy(data.class_means[[task.classes[0] for task in tasks]]).to(
-                dtype
+        if any(task.angle for task in tasks):
+            tables["turns"] = torch.from_numpy(
+                np.stack([_turn(cell.source, task.angle or 0) for task in tasks])
             )
+        if cell.stream.centered:
+            means = data.class_means[[task.classes[0] for task in tasks]]
+            tables["means"] = torch.from_numpy(means).to(dtype)
         if cell.stream.heads:
             heads = [np.isin(np.arange(cell.source.classes), task.classes) for task in tasks]
             tables["heads"] = torch.from_numpy(np.stack(heads))
-        return cls(
-            data, dtype, cell.network.flat, {key: table.to(data.device) for key, table in tables.items()}
+        moments = (
+            torch.tensor(data.channel_moments).to(data.device, dtype) if cell.stream.normalizes else None
         )
+        tables = {key: table.to(data.device) for key, table in tables.items()}
+        return cls(data, dtype, cell.network.flat, tables, cell.augment, moments)
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -97,26 +116,48 @@ class Feed:
     def labels(self, samples: np.ndarray) -> np.ndarray:
         return self.data.arrays.y_train[samples % len(self.data.y_train)]
 
-    def train(self, samples: Tensor) -> Batch:
+    def train(self, samples: Tensor, uniform: Tensor | None = None) -> Batch:
+        """With random numbers for each row, it is augmented."""
         count = len(self.data.y_train)
-        rows = samples % count
-        x = self.data.inputs(self.data.x_train, rows, self.dtype)
-        return self._shown(x, self.data.y_train[rows], samples // count)
+        rows, task = samples % count, samples // count
+        own = {key: F.embedding(task, table) for key, table in self.tables.items()}
+        x = self._shown(self.data.inputs(self.data.x_train, rows, self.dtype), own, uniform)
+        return Batch(x, self.data.y_train[rows], task, own.get("heads"))
 
     def batches(self, samples: np.ndarray, size: int) -> Iterator[Batch]:
-        return map(self.train, self.placed(samples).split(size))
+        return map(self.train, self.placed(samples).split(size) if len(samples) else ())
 
     def test(self, task: int, rows: Tensor) -> Batch:
-        x = self.data.inputs(self.data.x_test, rows, self.dtype)
-        return self._shown(x, self.data.y_test[rows], torch.full_like(rows, task))
+        own = {key: table[task].expand(len(rows), -1) for key, table in self.tables.items()}
+        x = self._shown(self.data.inputs(self.data.x_test, rows, self.dtype), own)
+        head = own["heads"].clone() if "heads" in own else None
+        return Batch(x, self.data.y_test[rows], torch.full_like(rows, task), head)
 
-    def _shown(self, x: Tensor, y: Tensor, task: Tensor) -> Batch:
-        own = {key: F.embedding(task, table) for key, table in self.tables.items()}
+    def _shown(self, x: Tensor, own: dict[str, Tensor], uniform: Tensor | None = None) -> Tensor:
+        """Flat rows as the network gets them. `own` has each row's line of each table."""
+        shape = self.data.source.shape
+        if "turns" in own:
+            x = F.pad(x, (1, 0)).gather(1, own["turns"])
+        if uniform is not None:
+            images = x.view(-1, *shape).movedim(-1, 1)
+            changed = self.augment.apply(images, uniform)
+            if getattr(changed, "shape", None) != images.shape:
+                raise shape_error(self.augment, "apply", tuple(images.shape), changed)
+            x = changed.movedim(1, -1).flatten(1)
         if "means" in own:
             x = x - own["means"]
+        if self.moments is not None:
+            x = (x if "means" in own else x - self.moments[0]) / self.moments[1]
         if "permutations" in own:
             x = x.gather(1, own["permutations"])
-        if not self.flat:
-            x = x.view(-1, *self.data.source.shape).movedim(-1, 1)
-            x = x if self.channels_last else x.contiguous()
-        return Batch(x, y, task, own.get("heads"))
+        if self.flat:
+            return x
+        x = x.view(-1, *shape).movedim(-1, 1)
+        return x if self.channels_last else x.contiguous()
+
+
+def _turn(source: Source, angle: float) -> np.ndarray:
+    """For each input of a turned image, the nearest one of the image, counting from 1. Corners get 0."""
+    numbers = np.arange(1, source.width + 1, dtype=np.int32).reshape(source.shape)
+    planes = [Image.fromarray(plane.copy()).rotate(angle) for plane in np.moveaxis(numbers, -1, 0)]
+    return np.stack([np.asarray(plane, np.int64) for plane in planes], -1).ravel()

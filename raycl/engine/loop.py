@@ -6,6 +6,7 @@ and each of those wraps the same `Step`.
 
 import functools
 from collections.abc import Callable, Sequence
+from contextlib import ExitStack, nullcontext
 from typing import Protocol
 
 import numpy as np
@@ -13,7 +14,7 @@ from torch import Tensor
 
 from raycl.data import Batch
 from raycl.engine.contract import shape_error
-from raycl.engine.evaluation import accuracies
+from raycl.engine.evaluation import count_hits
 from raycl.engine.group import Group, Grouping, Learner, singly
 from raycl.engine.inputs import Inputs, Tensors, chunks, each_step
 from raycl.engine.row_values import KEPT, put_values
@@ -23,6 +24,7 @@ from raycl.models.net import LossShapeError
 
 # Hears, now and then, what share of each of some runs is done.
 Progress = Callable[[dict[str, float]], None]
+DRAWS = "noise", "random", "augment"  # what `chunks` may draw for each row
 TakeSteps = Callable[[dict[Run, Schedule], Progress], None]
 
 
@@ -49,11 +51,9 @@ def train_task(
             _end_task(group, [schedules[run] for run in group.runs])
     for group in grouped([run for run in runs if not run.diverged]):
         with timing(group.runs, "test"):
-            first = group.runs[0]
-            first.seed_globals("test")
-            tested = first.method.tasks_to_test(first.stages[first.stage])
-            for run, scores in zip(group.runs, accuracies(group, tested), strict=True):
-                run.add_scores(tested, scores)
+            group.runs[0].seed_globals("test")
+            for run, hits in zip(group.runs, count_hits(group, group.runs[0].tested), strict=True):
+                run.add_scores(hits)
     progress({run.spec.id: run.stage / len(run.stages) for run in runs})
 
 
@@ -81,7 +81,7 @@ def _end_task(group: Group, schedules: list[Schedule]) -> None:
 def take_steps(trainer: "Trainer", schedules: list[Schedule], progress: Progress = silent) -> None:
     """Take a task's steps, for one run or for a batch of runs whose schedules have one shape."""
     runs, taken, total = trainer.runs, 0, schedules[0].steps
-    period = runs[0].method.period
+    period, eval_every = runs[0].method.period, runs[0].cell.training.eval_every
     with timing(runs, "train"):
         for chunk in chunks(runs, [schedule.segments for schedule in schedules], trainer.chunk_rows):
             for inputs in trainer.load(chunk):
@@ -89,7 +89,23 @@ def take_steps(trainer: "Trainer", schedules: list[Schedule], progress: Progress
                 taken += 1
                 if period and (taken % period == 0 or taken == total):
                     trainer.periodic()
+                if eval_every and taken % eval_every == 0 and taken < total:
+                    _test_within_task(trainer, schedules, taken)
             progress({run.spec.id: (run.stage + taken / total) / len(run.stages) for run in runs})
+
+
+def _test_within_task(trainer: "Trainer", schedules: list[Schedule], taken: int) -> None:
+    runs = trainer.runs
+    with timing(runs, "test", out_of="train"), ExitStack() as stack:
+        grouped = trainer.pause()
+        for run, schedule in zip(runs, schedules, strict=True):
+            stack.enter_context(run.ready_to_test(schedule, taken))
+        for group in grouped(runs):
+            for run, hits in zip(group.runs, count_hits(group, runs[0].tested), strict=True):
+                if hits:
+                    run.scores.add_to_curve(
+                        run.steps + taken, run.scores.accuracies(run.tasks, run.tested, hits)
+                    )
 
 
 class Step(Learner):
@@ -100,26 +116,30 @@ class Step(Learner):
         batches = {}
         for name in ("new", "old"):
             if name in chunk:
-                draws = {k: chunk[f"{name} {k}"] for k in ("noise", "random") if f"{name} {k}" in chunk}
-                batch = self.feed.train(chunk[name].flatten())
-                batches[name] = batch.replace(**{key: t.flatten(0, 1) for key, t in draws.items()})
+                draws = {k: chunk[f"{name} {k}"].flatten(0, 1) for k in DRAWS if f"{name} {k}" in chunk}
+                samples = chunk[name].flatten()
+                batch = self.feed.train(samples, draws.pop("augment", None))
+                plain = self.feed.train(samples).x if self.method.two_views else None
+                batches[name] = batch.replace(**draws, unaugmented=plain)
         if "old" in batches:
             batches["old"] = self.method.rehearse(self.net, batches["old"], self.state)
         return {
             name: {key: tensor.unflatten(0, chunk[name].shape) for key, tensor in batch.tensors().items()}
             for name, batch in batches.items()
-        } | {"slots": {name: chunk[f"{name} slots"] for name in batches if f"{name} slots" in chunk}}
+        } | {"schedule": {key: chunk[key] for key in ("new slots", "old slots", "rate") if key in chunk}}
 
     def take(self, inputs: Inputs) -> None:
-        new, slots = Batch(**inputs["new"]), inputs["slots"]
-        kept: Tensor | None = self.state[KEPT][slots["old"]] if "old" in slots else None
-        old = Batch(**inputs["old"], kept=kept) if "old" in inputs else None
-        if "new" in slots:
-            put_values(self.state[KEPT], slots["new"], self.method.keep(self.net, new, self.state))
+        method, net, state, given = self.method, self.net, self.state, inputs["schedule"]
+        kept: Tensor | None = state[KEPT][given["old slots"]] if "old slots" in given else None
+        new, old = Batch(**inputs["new"]), Batch(**inputs["old"], kept=kept) if "old" in inputs else None
+        if "new slots" in given:
+            with net.as_in_training() if method.keeps_as_trained else nullcontext():
+                put_values(state[KEPT], given["new slots"], method.keep(net, new, state))
         try:
-            self.method.update(self.net, new, old, self.state)
+            with net.at_rate(given["rate"]) if "rate" in given else nullcontext():
+                method.update(net, new, old, state)
         except LossShapeError as error:
-            raise shape_error(self.method, "loss", (), error.args[0]) from None
+            raise shape_error(method, "loss", (), error.args[0]) from None
 
     def periodic(self) -> None:
         self.method.periodic(self.net, self.state)
@@ -134,6 +154,8 @@ class Trainer(Protocol):
     def load(self, chunk: Tensors) -> list[Inputs]: ...
     def step(self, inputs: Inputs) -> None: ...
     def periodic(self) -> None: ...
+    def pause(self) -> Grouping:
+        """Bring the runs' own tensors up to date, and say how to test them."""
 
 
 class PlainTrainer:
@@ -142,7 +164,15 @@ class PlainTrainer:
     def __init__(self, run: Run) -> None:
         self.runs = [run]
         self._step = Step(run.method, run.net, run.state, run.feed)
-        self.step, self.periodic = self._step.take, self._step.periodic
+
+    def step(self, inputs: Inputs) -> None:
+        self._step.take(inputs)
+
+    def periodic(self) -> None:
+        self._step.periodic()
+
+    def pause(self) -> Grouping:
+        return singly
 
     def load(self, chunk: Tensors) -> list[Inputs]:
         return each_step(self._step.load({key: tensor[0] for key, tensor in chunk.items()}), axis=0)

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 
-from raycl import metrics
 from raycl.data import Arrays
 from raycl.engine import checkpoints, machine
 from raycl.engine.contract import ShortcutError, first_line, named
@@ -203,13 +202,7 @@ class _CallerError(BaseException):
 
 def _outcome(run: Run) -> dict[str, Any]:
     net, row_bytes = run.net, run.feed.data.arrays.x_train[0].nbytes
-    scores = {}
-    if not run.diverged:
-        scores = {
-            "accuracy": metrics.accuracy(run.matrix),
-            "pooled_accuracy": metrics.pooled_accuracy(run.matrix, [len(task.test) for task in run.tasks]),
-            "forgetting": metrics.forgetting(run.matrix),
-        }
+    scores = {} if run.diverged else run.scores.columns(run.tasks, run.feed.data.arrays.y_test)
     return (
         dict.fromkeys(("accuracy", "pooled_accuracy", "forgetting"))
         | scores

@@ -24,7 +24,7 @@ def unproven(cell: Cell) -> list[Component]:
 
 def suspects(cell: Cell) -> list[Component]:
     """The parts to blame for what goes wrong in a step."""
-    in_step = (cell.method, cell.network, cell.optimizer)
+    in_step = (cell.method, cell.network, cell.optimizer, cell.augment)
     return [part for part in unproven(cell) if part in in_step] or [cell.method]
 
 

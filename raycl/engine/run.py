@@ -18,6 +18,7 @@ from raycl.engine.feed import Feed, Resident
 from raycl.engine.row_values import KEPT, moved
 from raycl.engine.rules import Rules
 from raycl.engine.schedule import Schedule, schedule
+from raycl.engine.scores import Hits, Scores
 from raycl.memory import Memory, Offer
 from raycl.memory.base import checked
 from raycl.methods import Method, State, TaskView
@@ -52,11 +53,15 @@ class Run:
         self.rules.watch(self.net)
         self.state: State = {}
         self.memory = Memory(cell.replay.buffer_size if cell.replay else 0)
-        self.matrix: list[list[float]] = []
+        self.scores = Scores()
         self.steps = 0
         self.batch_runs = 0  # the most runs in a batch that took its steps, or 0 if none did
         self.diverged = False
         self.seconds: dict[str, float] = Counter()  # type: ignore[assignment]
+
+    @property
+    def matrix(self) -> list[list[float]]:
+        return self.scores.matrix
 
     @property
     def stage(self) -> int:
@@ -70,6 +75,11 @@ class Run:
     def number(self) -> int:
         """What this stage's generators are seeded by."""
         return self.tasks[self.stage].number
+
+    @property
+    def tested(self) -> range:
+        """The tasks that this stage's tests cover."""
+        return self.method.tasks_to_test(self.stages[self.stage])
 
     @cached_property
     def common_test(self) -> bytes | None:
@@ -96,13 +106,12 @@ class Run:
             samples = self.memory.samples
         self.seed_globals("start")
         method.start_task(self.net, self._view(self.stage), self.state)
-        self.net.stop_frozen()
         if method.keeps_with_rows and KEPT not in self.state:
             slots = min(self.memory.capacity, sum(len(task.train) for task in self.tasks))
             like = self._keep(samples[:1])
             self.state[KEPT] = like.new_zeros(slots + 1, *like.shape[1:])
         self.check()
-        return schedule(self.spec, self.number, samples, self.memory)
+        return schedule(self.spec, self.number, samples, self.memory, self.feed.labels)
 
     def after_steps(self, steps: Schedule, sound: bool) -> None:
         self.steps += steps.steps
@@ -117,15 +126,30 @@ class Run:
 
     def end_task(self) -> None:
         self.method.end_task(self.net, self._view(self.stage), self.state)
+        self.method.before_test(self.net, self._view(self.stage), self.state)
         self._check_state()
 
-    def add_scores(self, tested: range, accuracies: list[float] | None) -> None:
-        """Tasks that were not tested again keep their accuracy. With no accuracies, the run has diverged."""
+    @contextmanager
+    def ready_to_test(self, steps: Schedule, taken: int) -> Iterator[None]:
+        """Between two steps. What the method prepares for the test is dropped after it."""
+        state, memory = self.state, self.memory
+        self.state, self.memory = (
+            dict(state),
+            memory.replace(samples=steps.held_at.get(taken, steps.memory.samples)),
+        )
+        self.method.before_test(self.net, self._view(self.stage), self.state)
+        yield
+        self.state, self.memory = state, memory
+
+    def add_scores(self, hits: Hits | None) -> None:
+        """At a task's end. With no hits, the run has diverged."""
         self.check()
-        if accuracies is None:
+        if hits is None:
             self.diverged = True
-        else:
-            self.matrix.append((self.matrix[-1][: tested.start] if tested.start else []) + accuracies)
+            return
+        self.scores.end_task(self.tasks, self.tested, hits)
+        if self.cell.training.eval_every:
+            self.scores.add_to_curve(self.steps, self.matrix[-1])
 
     def check(self) -> None:
         """After a plug-in's code has run: refuse a bad state, and note any rule that it has broken."""
@@ -147,18 +171,19 @@ class Run:
     def checkpoint(self) -> dict[str, Any]:
         notes = {key: torch.tensor(array) for key, array in self.memory.notes.items()}
         memory = vars(self.memory) | {"samples": torch.tensor(self.memory.samples), "notes": notes}
-        counters = {"matrix": self.matrix, "steps": self.steps, "batch_runs": self.batch_runs}
+        counters = {"scores": vars(self.scores), "steps": self.steps, "batch_runs": self.batch_runs}
         return {"learned": self.learned(), "memory": memory, "seconds": dict(self.seconds), **counters}
 
     def resume(self, checkpoint: dict[str, Any]) -> None:
-        for stage in range(len(checkpoint["matrix"])):  # a method may have grown the network
+        for stage in range(len(checkpoint["scores"]["matrix"])):  # a method may have grown the network
             self._seed_globals("start", self.tasks[stage].number)
             self.method.start_task(self.net, self._view(stage), self._placed(checkpoint["learned"]["state"]))
         self.adopt(checkpoint["learned"])
         memory = checkpoint["memory"]
         notes = {key: tensor.numpy() for key, tensor in memory["notes"].items()}
         self.memory = Memory(**memory | {"samples": memory["samples"].numpy(), "notes": notes})
-        self.matrix, self.steps, self.batch_runs = (checkpoint[k] for k in ("matrix", "steps", "batch_runs"))
+        self.scores = Scores(**checkpoint["scores"])
+        self.steps, self.batch_runs = checkpoint["steps"], checkpoint["batch_runs"]
         self.seconds.update(checkpoint["seconds"])
 
     def _seed_globals(self, purpose: str, task: int) -> None:
@@ -183,8 +208,12 @@ class Run:
             index=stage,
             classes=tuple(sorted({c for i in self.stages[stage] for c in self.tasks[i].classes})),
             batches=lambda size: self.feed.batches(self._shuffled(stage), size),
+            memory=lambda size: self.feed.batches(self.memory.samples, size),
             new_module=partial(self.new_module, stage),
             rng=generator(self.spec.seed, "method", self.tasks[stage].number),
+            epochs=self.cell.training.epochs,
+            batch_size=self.cell.training.batch_size,
+            replay_batch=self.cell.replay.replay_batch if self.cell.replay else 0,
         )
 
     def _shuffled(self, stage: int) -> np.ndarray:
@@ -201,6 +230,7 @@ class Run:
             labels=self.feed.labels(samples),
             classes=self._view(self.stage).classes,
             per_class=replay.per_class,
+            tasks_left=len(self.stages) - self.stage,
             features=partial(outputs or own, _features),
             logits=partial(outputs or own, Net.logits),
         )
@@ -233,13 +263,15 @@ class Run:
 
 
 @contextmanager
-def timing(runs: Sequence[Run], what: str) -> Iterator[None]:
-    """Share the time of some work among the runs that it was for."""
+def timing(runs: Sequence[Run], what: str, out_of: str | None = None) -> Iterator[None]:
+    """Share the time of some work among the runs that it was for. It may interrupt work of another kind."""
     start = time.perf_counter()
     yield
     share = (time.perf_counter() - start) / len(runs)
     for run in runs:
         run.seconds[what] += share
+        if out_of:
+            run.seconds[out_of] -= share
 
 
 def is_sound(net: Net) -> Tensor:

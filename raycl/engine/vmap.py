@@ -11,12 +11,14 @@ from torch.utils._pytree import tree_map
 from raycl.engine.agreement import disagreement
 from raycl.engine.contract import ShortcutError
 from raycl.engine.graphs import Graphed
+from raycl.engine.group import Grouping
 from raycl.engine.inputs import Inputs, Tensors, chunks, each_step
-from raycl.engine.lanes import Lanes
+from raycl.engine.lanes import Lanes, in_lanes
 from raycl.engine.loop import PlainTrainer, Step
 from raycl.engine.rules import suspects
 from raycl.engine.run import Run
 from raycl.engine.schedule import Schedule
+from raycl.models import Net
 
 
 class VmapTrainer:
@@ -50,12 +52,20 @@ class VmapTrainer:
     def periodic(self) -> None:
         self.lanes.map(Step.periodic)
 
+    def pause(self) -> Grouping:
+        self.lanes.scatter()
+        return in_lanes
+
     def close(self) -> None:
         if self._graphed:
             self._graphed.close()
 
     def rehearse(self, schedules: list[Schedule]) -> None:
         """For plug-ins, while `holding`: try one step as a batch and the plain way, and then undo it."""
+        if any(_has_gradient_hooks(run.net) for run in self.runs):  # one step may not show what they do
+            raise ShortcutError(
+                suspects(self.runs[0].cell), "it has gradient hooks, which a batch cannot call"
+            )
         lengths = [len(segment["new"]) for segment in schedules[0].segments]
         usual = [[schedule.segments[lengths.index(max(lengths))]] for schedule in schedules]
         chunk, first = next(chunks(self.runs, usual, rows_a_chunk=1)), self.runs[0]
@@ -87,6 +97,12 @@ class VmapTrainer:
 
     def _step(self, inputs: Inputs) -> None:
         self.lanes.map(Step.take, inputs)
+
+
+def _has_gradient_hooks(net: Net) -> bool:
+    holders = net.weights, *net.layout.trained, *net.module.modules(), *net.own.modules()
+    kinds = "_backward_hooks", "_backward_pre_hooks", "_post_accumulate_grad_hooks"
+    return any(getattr(holder, kind, None) for holder in holders for kind in kinds)
 
 
 def _generator_states(run: Run) -> list[object]:

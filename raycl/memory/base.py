@@ -38,6 +38,7 @@ class Offer:
     # One row a sample, in eval mode: the head's input, and the logits within the task's head.
     features: Callable[[], np.ndarray]
     logits: Callable[[], np.ndarray]
+    tasks_left: int = 1  # this one and those after it
 
 
 class Writer(Component):
@@ -53,8 +54,13 @@ class Writer(Component):
         """Whether the engine writes by `place` after every step, in place of `write` after every task."""
         return False
 
-    def place(self, memory: Memory, count: int, rng: np.random.Generator) -> np.ndarray:
-        """The slot that each of the next `count` samples takes, or −1. Empty slots fill in order."""
+    def place(
+        self, memory: Memory, labels: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Memory]:
+        """The slot that each of the next samples takes, or −1. Empty slots fill in order.
+
+        With them comes the memory after those samples, in all but its `samples`.
+        """
         raise NotImplementedError
 
 

@@ -22,11 +22,15 @@ class Reservoir(Writer):
     def every_step(self) -> bool:
         return self.write_after == "step"
 
-    def place(self, memory: Memory, count: int, rng: np.random.Generator) -> np.ndarray:
-        position = memory.offered + np.arange(count)
+    def place(
+        self, memory: Memory, labels: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, Memory]:
+        position = memory.offered + np.arange(len(labels))
         slots = np.where(position < memory.capacity, position, rng.integers(position + 1))
-        return np.where(slots < memory.capacity, slots, -1)
+        return np.where(slots < memory.capacity, slots, -1), memory.replace(
+            offered=memory.offered + len(labels)
+        )
 
     def write(self, memory: Memory, offer: Offer, rng: np.random.Generator) -> Memory:
-        samples = put(memory.samples, offer.samples, self.place(memory, len(offer.samples), rng))
-        return memory.replace(samples=samples, offered=memory.offered + len(offer.samples))
+        slots, after = self.place(memory, offer.labels, rng)
+        return after.replace(samples=put(memory.samples, offer.samples, slots))

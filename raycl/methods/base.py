@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from raycl.data import Batch, Source
 from raycl.lazy import F, torch
 from raycl.models import Net, Network
 
-__all__ = ["Batch", "Method", "Net", "State", "TaskView", "method", "replay_mean"]
+__all__ = ["Batch", "Method", "Net", "State", "TaskView", "class_mask", "method", "replay_mean"]
 
 # What a method keeps from step to step. Keys and shapes change only at a task's start and end.
 State = dict[str, "torch.Tensor"]
@@ -26,8 +27,12 @@ class TaskView:
     index: int  # 0 for the run's first task
     classes: tuple[int, ...]
     batches: Callable[[int], Iterator[Batch]]  # the task's training rows, in batches of a size
+    memory: Callable[[int], Iterator[Batch]]  # the memory's rows, likewise
     new_module: Callable[[], torch.nn.Module]  # the run's network with new weights, for `Net.reset`
     rng: np.random.Generator  # for the method's own random choices
+    epochs: int
+    batch_size: int
+    replay_batch: int
 
 
 class Method(Component):
@@ -41,6 +46,12 @@ class Method(Component):
 
     replays: ClassVar[bool] = False  # it has a memory, and so a writer
     draws: ClassVar[int] = 1  # independent memory batches a step; `old` has them one after another
+    # `old` is a batch that is drawn, or the whole memory. Or the memory is mixed into the task's rows.
+    memory_use: ClassVar[Literal["drawn", "whole", "mixed"]] = "drawn"
+    replays_current_task: ClassVar[bool] = True  # if the writer acts after every step
+    keeps_as_trained: ClassVar[bool] = False  # in a step, `keep` sees the network in training mode
+    two_views: ClassVar[bool] = False  # a step's rows come with `unaugmented`
+    needs_new_classes: ClassVar[bool] = False  # no class may return in a later task
     trains: ClassVar[bool] = True  # if not, it has no network and no steps, only `end_task` and `predict`
     noisy: ClassVar[bool] = False  # memory rows come with `noise`
     reconstructs: ClassVar[bool] = False  # the network outputs its input, then the classes
@@ -97,9 +108,18 @@ class Method(Component):
     def end_task(self, net: Net, task: TaskView, state: State) -> None:
         """After a task's last step and its writer, before testing."""
 
+    def before_test(self, net: Net, task: TaskView, state: State) -> None:
+        """Assign to `state` what `predict` needs. After `end_task`, and before a test within a task."""
+
     def predict(self, net: Net, batch: Batch, state: State) -> torch.Tensor:
         """(n, classes) scores. The engine takes the highest among the task's head, or the classes seen."""
         return net.logits(batch)
+
+    def rows_drawn(self, replay_batch: int) -> int:
+        """The most memory rows in each of a step's draws."""
+        if self.passes_over_memory or self.memory_use == "mixed":
+            return 0
+        return sys.maxsize if self.memory_use == "whole" else replay_batch
 
     def workload(self, new: int, old: int, task: int) -> tuple[int, float]:
         """For the planner: the gradients that a step of a task takes, and the rows that they cover in all."""
@@ -110,12 +130,21 @@ class Method(Component):
     @classmethod
     def part_kinds(cls) -> tuple[str, ...]:
         """The other parts that its runs have, beside a stream."""
-        return ("writer", "replay") * cls.replays + ("training", "network", "optimizer") * cls.trains
+        return ("writer", "replay") * cls.replays + (
+            "training",
+            "network",
+            "optimizer",
+            "augment",
+        ) * cls.trains
 
     @property
     def ignores(self) -> set[str]:
         """Settings of other components that have no effect on it."""
-        return {"epochs", "replay_batch", "write_after"} if self.passes_over_memory else set()
+        if self.passes_over_memory:
+            return {"epochs", "replay_batch", "write_after"}
+        return {"drawn": set(), "whole": {"replay_batch"}, "mixed": {"replay_batch", "write_after"}}[
+            self.memory_use
+        ]
 
     @property
     def keeps_with_rows(self) -> bool:
@@ -133,8 +162,14 @@ class Method(Component):
         """The classes, after a copy of the input if it is reconstructed."""
         return source.classes + (source.width if self.reconstructs else 0)
 
-    def mismatch_with(self, network: Network, unit_inputs: bool) -> str | None:
-        """Why it cannot run on a network, with inputs that lie between 0 and 1 or do not."""
+    def mismatch_with(
+        self, network: Network, unit_inputs: bool, new_classes: bool, augmented: bool
+    ) -> str | None:
+        """Why it cannot run on a network, and on a stream that is or is not each of these things."""
+        if self.needs_new_classes and not new_classes:
+            return "needs new classes in each task, and this stream's tasks share theirs"
+        if self.two_views and not augmented:
+            return "compares two views of each image, so it needs `augment`, such as crop-flip"
         if self.networks and network.name not in self.networks:
             return f"works only with network: {' or '.join(self.networks)}"
         if self.reconstructs and not network.flat:
@@ -154,7 +189,7 @@ class Method(Component):
         """How many passes a task's steps make, and over how many rows."""
         if self.passes_over_memory:
             return self.passes_over_memory, memory_rows
-        return epochs if self.trains else 0, new_rows
+        return epochs if self.trains else 0, new_rows + memory_rows * (self.memory_use == "mixed")
 
     def with_settings(self, values: Mapping[str, Any], kind: type[Method] | None = None) -> Method:
         """A copy with other values, which in a batch are tensors. It is made without reading any setting."""
@@ -165,6 +200,11 @@ class Method(Component):
     def real_settings(self) -> dict[str, float]:
         """The settings that may differ within a batch of runs."""
         return {key: value for key, value in self.settings().items() if isinstance(value, float)}
+
+
+def class_mask(net: Net, classes: Collection[int]) -> torch.Tensor:
+    """(classes,), true for these."""
+    return net.weights.new_tensor([label in classes for label in range(net.classes)]).bool()
 
 
 def replay_mean(losses: torch.Tensor, new: int, copies: int) -> torch.Tensor:

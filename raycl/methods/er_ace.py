@@ -1,7 +1,7 @@
 from __future__ import annotations
 
 from raycl.lazy import F, torch
-from raycl.methods.base import Batch, Method, Net, State, TaskView, method
+from raycl.methods.base import Batch, Method, Net, State, TaskView, class_mask, method
 
 
 @method("er-ace")
@@ -17,7 +17,7 @@ class AsymmetricReplay(Method):
     defaults = {"writer": "reservoir", "write_after": "step"}
 
     def start_task(self, net: Net, task: TaskView, state: State) -> None:
-        state["current"] = net.weights.new_tensor([c in task.classes for c in range(net.classes)]).bool()
+        state["current"] = class_mask(net, task.classes)
         state["seen"] = state["current"] | state.get("seen", False)
 
     def loss(self, net: Net, new: Batch, old: Batch | None, state: State) -> torch.Tensor:

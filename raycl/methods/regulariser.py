@@ -1,4 +1,4 @@
-"""What EWC, MAS and RWalk have in common."""
+"""What the methods that hold weights near their old values have in common."""
 
 from __future__ import annotations
 
@@ -17,12 +17,15 @@ class Regulariser(Method):
         """At a task's end: one number a weight."""
         raise NotImplementedError
 
+    def penalised(self, net: Net, gradient: torch.Tensor, state: State) -> torch.Tensor:
+        """The cross-entropy's gradient, plus the penalty's."""
+        if "anchor" not in state:
+            return gradient
+        pull = (net.weights - state["anchor"]).mul_(state["importance"]).mul_(2 * self.strength)
+        return pull.add_(gradient)
+
     def step(self, net: Net, gradient: torch.Tensor, state: State) -> None:
-        """Add the penalty's gradient to the cross-entropy's, and step."""
-        if "anchor" in state:
-            pull = (net.weights - state["anchor"]).mul_(state["importance"]).mul_(2 * self.strength)
-            gradient = pull.add_(gradient)
-        net.step(gradient)
+        net.step(self.penalised(net, gradient, state))
 
     def update(self, net: Net, new: Batch, old: Batch | None, state: State) -> None:
         self.step(net, net.gradient(lambda: self.loss(net, new, old, state)), state)

@@ -4,6 +4,9 @@
 repeatable float32 kernels for the weights' gradient are slow. Products batch well, and are repeatable.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from itertools import product
 from typing import Any
 
@@ -14,6 +17,17 @@ from torch import Tensor, nn
 Pair = tuple[int, ...]
 # A weight's gradient sums over all pixels. From this many an image, a product an image fills the card better.
 MANY_PIXELS = 256
+
+wanted = ContextVar("convolutions by products", default=False)
+
+
+@contextmanager
+def by_products() -> Iterator[None]:
+    token = wanted.set(True)
+    try:
+        yield
+    finally:
+        wanted.reset(token)
 
 
 def suits(layer: nn.Conv2d, x: Tensor) -> bool:

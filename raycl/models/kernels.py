@@ -44,7 +44,7 @@ def mish(x: Tensor) -> Tensor:
 
 
 def _convolution(layer: nn.Conv2d, input: Tensor) -> Tensor:
-    if _in_torch_func() and torch.is_grad_enabled() and convolution.suits(layer, input):
+    if convolution.wanted.get() and torch.is_grad_enabled() and convolution.suits(layer, input):
         return convolution.convolved(layer, input)
     return nn.Conv2d.forward(layer, input)
 

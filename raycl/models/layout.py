@@ -1,7 +1,7 @@
 """Where a module's tensors are, and how its trained ones lie in one flat vector."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import torch
@@ -46,16 +46,12 @@ class Layout:
         with torch.enable_grad():
             return _Concatenation.apply(self.flat, vector, *self.trained)
 
-    @contextmanager
-    def holding(self, weights: Tensor, others: Sequence[Tensor]) -> Iterator[None]:
+    def holding(self, weights: Tensor, others: Sequence[Tensor]) -> AbstractContextManager[None]:
         """For a while, the module holds these flat weights, and these buffers and then frozen parameters."""
-        places = self._trained + self._buffers + self._frozen
-        before = _read(places)
-        _write(places, [*self.flat.split(weights), *others])
-        try:
-            yield
-        finally:
-            _write(places, before)
+        return _holding(self._trained + self._buffers + self._frozen, [*self.flat.split(weights), *others])
+
+    def holding_buffers(self, buffers: Sequence[Tensor]) -> AbstractContextManager[None]:
+        return _holding(self._buffers, buffers)
 
 
 class Flat:
@@ -94,6 +90,16 @@ class _Concatenation(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         return None, None, *context.flat.split(gradient)
+
+
+@contextmanager
+def _holding(places: list[Places], tensors: Sequence[Tensor]) -> Iterator[None]:
+    before = _read(places)
+    _write(places, tensors)
+    try:
+        yield
+    finally:
+        _write(places, before)
 
 
 def _read(places: list[Places]) -> list[Tensor]:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import compress
 
 from raycl.data import Batch
 from raycl.lazy import torch
@@ -32,6 +33,7 @@ class Net:
         self.classes = classes
         self.optimizer = optimizer
         self.lr: float | torch.Tensor = lr
+        self.scheduled: float | torch.Tensor = 1.0  # the schedule's share of `lr`, for this step
         self.own = torch.nn.ModuleDict()  # what `Method.own_modules` gave
         self.loss_sum = like.new_zeros(())  # not finite once any loss was not
         self._in_batch = False
@@ -45,14 +47,15 @@ class Net:
         """
         from raycl.models import kernels, layout
 
-        self.module = module
+        self.module, batch_norm = module, torch.nn.modules.batchnorm._BatchNorm
         whole = torch.nn.ModuleList([module, self.own]).to(self.loss_sum)
         self._switched = list(_parts_that_train(whole))
         self._switch(training=False)
         for part in whole.modules():
             kernels.speed_up(part)
-            if isinstance(part, torch.nn.modules.batchnorm._BatchNorm) and part.momentum is not None:
+            if isinstance(part, batch_norm) and part.momentum is not None:
                 part.num_batches_tracked = None  # nothing reads it
+        self._couples_rows = any(isinstance(part, batch_norm) for part in whole.modules())
         self.layout = layout.Layout(whole)
         self._weights = self.layout.flatten(self.loss_sum)
         self.moments = self.optimizer.moments(self._weights.detach())
@@ -70,6 +73,11 @@ class Net:
             self._weights.copy_(values)
 
     @property
+    def rate(self) -> float | torch.Tensor:
+        """The rate of this step: `lr`, as the schedule has lowered it."""
+        return (self.lr if torch.is_tensor(self.lr) else float(self.lr)) * self.scheduled
+
+    @property
     def head(self) -> torch.nn.Linear:
         """The layer that makes the outputs: the module's `head`, or else its last `nn.Linear`."""
         named = getattr(self.module, "head", None)
@@ -84,6 +92,12 @@ class Net:
     def logits(self, batch: Batch) -> torch.Tensor:
         """(n, classes) logits. Where tasks have their own heads, each row is masked to its own."""
         return self.masked(self(batch.x), batch)
+
+    def logits_apart(self, *batches: Batch) -> Sequence[torch.Tensor]:
+        """Each batch's logits from a pass of its own. Without BatchNorm, one pass gives the same."""
+        if self._couples_rows:
+            return [self.logits(batch) for batch in batches]
+        return self.logits(sum(batches[1:], batches[0])).split([len(batch) for batch in batches])
 
     def masked(self, outputs: torch.Tensor, batch: Batch) -> torch.Tensor:
         logits = outputs if outputs.shape[1] == self.classes else outputs[:, -self.classes :]
@@ -100,8 +114,7 @@ class Net:
         """One step down `loss()`: `gradient` and then `step`, but faster, as no flat gradient is made."""
         if self._in_batch:
             return self.step(self.gradient(loss), scale)
-        gradients = self._backward(loss, training=True)
-        return self.optimizer.step(self._pieces, gradients, self._moment_pieces, self.lr * scale)
+        return self._step_pieces(self._backward(loss, training=True), scale)
 
     def gradient(self, loss: Loss, training: bool = True) -> torch.Tensor:
         """The gradient of `loss()`, flat like `weights`. With `training` off, the module is in eval mode."""
@@ -111,8 +124,10 @@ class Net:
 
     def step(self, gradient: torch.Tensor, scale: float = 1.0) -> None:
         """One step of the optimizer, at `scale` times the run's rate."""
+        if not (self._in_batch or all(parameter.requires_grad for parameter in self.layout.trained)):
+            return self._step_pieces(self.layout.flat.split(gradient.contiguous()), scale)
         moments = {key: [tensor] for key, tensor in self.moments.items()}
-        self.optimizer.step([self._weights], [gradient.contiguous()], moments, self.lr * scale)
+        return self.optimizer.step([self._weights], [gradient.contiguous()], moments, self.rate * scale)
 
     def snapshot(self) -> torch.Tensor:
         """A frozen copy of the network, for `as_of`."""
@@ -135,6 +150,21 @@ class Net:
         finally:
             self._switch(before)
 
+    @contextmanager
+    def as_in_training(self) -> Iterator[None]:
+        """For passes that give what a step's would, but leave BatchNorm's running statistics alone."""
+        buffers = [tensor.clone() for tensor in self.layout.buffers]
+        with self.layout.holding_buffers(buffers), self.mode(training=True):
+            yield
+
+    @contextmanager
+    def at_rate(self, share: torch.Tensor) -> Iterator[None]:
+        self.scheduled = share if self._in_batch else float(share)
+        try:
+            yield
+        finally:
+            self.scheduled = 1.0
+
     def tensors(self) -> dict[str, torch.Tensor]:
         """Every tensor that it holds."""
         buffers = {f"buffer {number}": tensor for number, tensor in enumerate(self.layout.buffers)}
@@ -155,12 +185,16 @@ class Net:
         finally:
             vars(self).update(before)
 
-    def stop_frozen(self) -> None:
-        """Clear the momentum of parameters that no longer require gradients, so that they stay put."""
-        for key, pieces in self._moment_pieces.items():
-            for parameter, piece in zip(self.layout.trained, pieces, strict=False):
-                if self.moments[key].dim() and not parameter.requires_grad:
-                    piece.zero_()
+    def _step_pieces(self, gradients: list[torch.Tensor], scale: float) -> None:
+        """As in torch, neither momentum nor decay moves a parameter that has been frozen."""
+        weights, moments = self._pieces, self._moment_pieces
+        if not all(moving := [parameter.requires_grad for parameter in self.layout.trained]):
+            weights, gradients = list(compress(weights, moving)), list(compress(gradients, moving))
+            moments = {
+                k: list(compress(m, moving)) if self.moments[k].dim() else m for k, m in moments.items()
+            }
+        if weights:
+            self.optimizer.step(weights, gradients, moments, self.rate * scale)
 
     def _backward(self, loss: Loss, training: bool) -> list[torch.Tensor]:
         """Ordinary autograd: the gradient of each trained parameter."""
@@ -178,11 +212,13 @@ class Net:
 
     def _functional_gradient(self, loss: Loss, training: bool) -> torch.Tensor:
         """The same by `torch.func`, which unlike `backward` works under `vmap`."""
+        from raycl.models import convolution
+
         outer = self._weights
 
         def of(weights: torch.Tensor, others: list[torch.Tensor]) -> torch.Tensor:
             self._weights = weights
-            with self.layout.holding(weights, others), self.mode(training):
+            with self.layout.holding(weights, others), self.mode(training), convolution.by_products():
                 return _one_number(loss())
 
         gradient, value = torch.func.grad_and_value(of)(outer, self._others())

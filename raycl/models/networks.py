@@ -16,6 +16,7 @@ class Network(Component):
     # Inputs are (n, width) rows, not (n, channels, height, width) images.
     flat: ClassVar[bool] = False
     packable: ClassVar[bool] = True  # not if it draws random numbers, as dropout does
+    may_couple_rows: ClassVar[bool] = True  # in training, a row's output may depend on its batch
 
     def build(self, shape: tuple[int, ...], outputs: int, rng: np.random.Generator) -> torch.nn.Module:
         """A new module for rows of a shape, (height, width, channels) or (width,), ending in an nn.Linear.
@@ -53,6 +54,7 @@ class MLP(Network):
     """A multilayer perceptron."""
 
     flat = True
+    may_couple_rows = False
 
     hidden: str = setting(
         default="256x256",
@@ -81,16 +83,24 @@ class MLP(Network):
 
 
 @network("resnet18")
-class ReducedResNet18(Network):
-    """ResNet18 with 20 base channels and a 3×3 stem (Lopez-Paz and Ranzato, 2017)."""
+class ResNet18(Network):
+    """ResNet18 with a 3×3 stem. By default it is the reduced one of Lopez-Paz and Ranzato (2017)."""
+
+    width: int = setting(default=20, neutral=20, help="base channels; the usual network has 64", ge=1, le=512)
+    conventions: Literal["chaudhry", "pytorch"] = setting(
+        default="chaudhry", neutral="chaudhry", help="whose first weights, and whose ε in BatchNorm"
+    )
 
     def build(self, shape: tuple[int, ...], outputs: int, rng: np.random.Generator) -> torch.nn.Module:
         from raycl.models.resnet import ResNet
 
-        return ResNet(shape[-1], outputs, rng)
+        return ResNet(shape[-1], outputs, self.width, self.conventions, rng)
 
     def size(self, shape: tuple[int, ...], outputs: int) -> tuple[int, int]:
-        return 1_093_140 + 161 * outputs, 53_500 * shape[0] * shape[1]
+        scale = self.width**2 / 400
+        return int(1_093_140 * scale) + (8 * self.width + 1) * outputs, int(53_500 * scale) * shape[
+            0
+        ] * shape[1]
 
     def activation_size(self, shape: tuple[int, ...], outputs: int) -> int:
-        return 500 * shape[0] * shape[1]
+        return 25 * self.width * shape[0] * shape[1]

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Pieces = list["Tensor"]
 EPSILON = 1e-8
+DECAY = "this times the weights is added to their gradient"
 
 
 class Optimizer(Component):
@@ -31,13 +32,22 @@ optimizer: Registry[Optimizer] = Registry("optimizer", Optimizer)
 
 @optimizer("sgd")
 class SGD(Optimizer):
-    """Plain stochastic gradient descent."""
+    """Stochastic gradient descent."""
+
+    momentum: float = setting(default=0.0, neutral=0.0, help="as in torch.optim.SGD", ge=0, lt=1)
+    weight_decay: float = setting(default=0.0, neutral=0.0, help=DECAY, ge=0)
+
+    def moments(self, weights: Tensor) -> dict[str, Tensor]:
+        return {"velocity": torch.zeros_like(weights)} if self.momentum else {}
 
     def step(
         self, weights: Pieces, gradients: Pieces, moments: dict[str, Pieces], lr: float | Tensor
     ) -> None:
-        for piece, gradient in zip(weights, gradients, strict=True):
-            _subtract(piece, gradient, lr)
+        for number, gradient in enumerate(_decayed(gradients, weights, self.weight_decay)):
+            move = (
+                moments["velocity"][number].mul_(self.momentum).add_(gradient) if self.momentum else gradient
+            )
+            _subtract(weights[number], move, lr)
 
 
 @optimizer("adam")
@@ -46,6 +56,7 @@ class Adam(Optimizer):
 
     beta1: float = setting(default=0.9, help="decay of the mean gradient", ge=0, lt=1)
     beta2: float = setting(default=0.999, help="decay of the mean squared gradient", ge=0, lt=1)
+    weight_decay: float = setting(default=0.0, neutral=0.0, help=DECAY, ge=0)
 
     def moments(self, weights: Tensor) -> dict[str, Tensor]:
         zeros = torch.zeros_like
@@ -55,13 +66,16 @@ class Adam(Optimizer):
         self, weights: Pieces, gradients: Pieces, moments: dict[str, Pieces], lr: float | Tensor
     ) -> None:
         means, squares, steps = moments["mean"], moments["square"], moments["steps"][0].add_(1).float()
-        fused = hasattr(torch, "_fused_adam_")
+        gradients, fused = self._with_decay(weights, gradients, lr), hasattr(torch, "_fused_adam_")
         if fused and isinstance(lr, float):
             return self._fused(lr, weights, gradients, means, squares, [steps] * len(weights))
         move = self._fused_move if fused else self._move
         for piece, gradient, mean, square in zip(weights, gradients, means, squares, strict=True):
             _subtract(piece, move(gradient, mean, square, steps), lr)
         return None
+
+    def _with_decay(self, weights: Pieces, gradients: Pieces, lr: float | Tensor) -> Pieces:
+        return _decayed(gradients, weights, self.weight_decay)
 
     def _move(self, gradient: Tensor, mean: Tensor, square: Tensor, steps: Tensor) -> Tensor:
         """Take a gradient into the moments, and give the move at a rate of 1."""
@@ -87,6 +101,23 @@ class Adam(Optimizer):
             lr=lr, beta1=self.beta1, beta2=self.beta2, weight_decay=0.0, eps=EPSILON,
             amsgrad=False, maximize=False,
         )  # fmt: skip
+
+
+@optimizer("adamw")
+class AdamW(Adam):
+    """Adam that shrinks the weights apart from their gradient (Loshchilov and Hutter, 2019)."""
+
+    weight_decay: float = setting(default=0.01, neutral=0.0, help="times the rate, a step's shrinkage", ge=0)
+
+    def _with_decay(self, weights: Pieces, gradients: Pieces, lr: float | Tensor) -> Pieces:
+        for piece in weights:
+            piece.mul_(1 - lr * self.weight_decay)
+        return gradients
+
+
+def _decayed(gradients: Pieces, weights: Pieces, decay: float) -> Pieces:
+    # The weights come first, so that the sum is laid out as they are, which the fused kernel needs.
+    return [(w * decay).add_(g) for w, g in zip(weights, gradients, strict=True)] if decay else gradients
 
 
 def _subtract(weights: Tensor, direction: Tensor, lr: float | Tensor) -> None:

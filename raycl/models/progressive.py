@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from raycl.models.initial import filled
 from raycl.models.mlp import Perceptron
-from raycl.models.resnet import STRIDES, WIDTHS
+from raycl.models.resnet import STRIDES
 
 # A layer up to its activation; what follows it; and a maker of laterals with its input and output shapes.
 Layer = tuple[nn.Module, Callable[[Tensor], Tensor], Callable[[], nn.Linear | nn.Conv2d]]
@@ -23,8 +23,8 @@ def _layers(own: Any) -> list[Layer]:
     if isinstance(own, Perceptron):
         *hidden, head = own.layers
         return [*(linear(layer, own.activation) for layer in hidden), linear(head, lambda x: x)]
-    afters = [*[torch.relu_] * (len(WIDTHS) - 1), lambda x: x.relu_().mean((2, 3))]
-    shapes = zip((own.channels, *WIDTHS), WIDTHS, STRIDES, strict=False)
+    afters = [*[torch.relu_] * (len(STRIDES) - 1), lambda x: x.relu_().mean((2, 3))]
+    shapes = zip((own.channels, *own.widths), own.widths, STRIDES, strict=False)
     makers = [partial(nn.Conv2d, inputs, outputs, 1, stride) for inputs, outputs, stride in shapes]
     return [*zip(own.stages, afters, makers, strict=True), linear(own.head, lambda x: x)]
 

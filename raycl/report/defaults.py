@@ -9,8 +9,7 @@ from raycl.component import Component
 from raycl.report.cells import departed
 from raycl.spec import Cell
 from raycl.streams.base import task_sizes
-from raycl.sweep.document import Value
-from raycl.sweep.settings import REGISTRIES, SIZE_KEYS, Draft, build
+from raycl.sweep.settings import REGISTRIES, SIZE_KEYS, defaults_of, parts_of
 
 # These say what problem was solved, so they are shown even at their defaults.
 _PROBLEM = ("stream", "dataset", "features", "tasks")
@@ -41,8 +40,8 @@ def shown_settings(cells: Sequence[Cell], keys: Sequence[str], given: Collection
 
 def changed_settings(cell: Cell) -> list[str]:
     """The settings in which a cell is not what its stream and method alone would give."""
-    names = tuple((kind, part.name) for kind, part in cell.parts.items() if kind in REGISTRIES)
-    usual = dict(_usual(names, tuple(map(type, cell.parts.values()))))
+    classes = tuple((kind, type(part)) for kind, part in cell.parts.items())
+    usual = dict(_usual(classes, cell.replay and cell.replay.buffer_size))  # type: ignore[arg-type]
     # By default a run takes all the tasks that its data gives.
     uncut = dataclasses.replace(cell.stream, tasks=usual["tasks"])
     usual["tasks"] = len(task_sizes(uncut, cell.source))
@@ -53,12 +52,14 @@ def changed_settings(cell: Cell) -> list[str]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _usual(names: tuple[tuple[str, str], ...], classes: tuple[type[Component], ...]) -> dict[str, Any]:
+def _usual(classes: tuple[tuple[str, type[Component]], ...], slots: int | None) -> dict[str, Any]:
     """The default of each setting of some parts, and of the choice of those parts."""
-    defaults = Draft({kind: Value(name) for kind, name in names}, "").defaults
-    usual = {key: value for cls in classes for key, value in dataclasses.asdict(build(cls, defaults)).items()}
-    for kind, name in names:
-        usual[kind] = REGISTRIES[kind][str(defaults[kind].raw)].name if kind in defaults else name
+    defaults, usual = defaults_of(dict(classes), slots), {}
+    for kind, cls in classes:
+        chosen = kind in defaults and REGISTRIES[kind].get(str(defaults[kind].raw))
+        usual[kind] = chosen.name if chosen else cls.name
+    for part in sorted(parts_of(dict(classes), defaults).values(), key=lambda part: not part.is_built_in()):
+        usual |= dataclasses.asdict(part)
     return usual
 
 

@@ -25,8 +25,8 @@ def listing() -> str:
         ("EVERY STREAM", Stream),
     ):
         lines += ["", title, *_settings(common, "  ")]
-    for kind, registry in REGISTRIES.items():
-        lines += ["", f"{kind.upper()}S"]
+    for registry in REGISTRIES.values():
+        lines += ["", f"{registry.noun.upper()}S"]
         for name, cls in registry.items():
             lines += [
                 f"  {name:<26}{inspect.cleandoc(cls.__doc__ or '-').splitlines()[0]}",
@@ -35,6 +35,8 @@ def listing() -> str:
             if defaults := getattr(cls, "defaults", None):
                 lines.append(f"      sets {_pairs(defaults)}")
             by_method = getattr(cls, "method_defaults", {})
+            if issubclass(cls, Stream) and cls.sizes_matter():
+                lines.append("      sets each method's published settings, by the size of its memory")
             for alike in groups(by_method.items(), lambda item: _pairs(item[1])):
                 lines.append(f"      sets {_pairs(alike[0][1])} for {', '.join(name for name, _ in alike)}")
     return "\n".join(lines)

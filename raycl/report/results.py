@@ -2,12 +2,14 @@
 
 import functools
 import json
+import re
 from typing import Any
 
 import pyarrow as pa
 
+from raycl.component import fold
 from raycl.record import Row
-from raycl.spec import Training
+from raycl.spec import Training, revisions_of
 from raycl.store.schema import SCHEMA
 from raycl.sweep import Plan, Sweep
 from raycl.sweep.settings import REGISTRIES
@@ -37,17 +39,20 @@ def of_store(stored: pa.Table) -> pa.Table:
 
 
 def is_outdated(settings: str, revisions: str) -> bool:
-    """Whether a built-in part of the run has been revised since."""
+    """Whether a part of the run that is known here has been revised since."""
     names, then = json.loads(settings), json.loads(revisions)
-    now = {
-        kind: registry[names[kind]].revision
-        for kind, registry in REGISTRIES.items()
-        if names.get(kind, "") in registry
-    }
-    return any(
-        then.get(kind, revision) != revision
-        for kind, revision in (now | {"training": Training.revision}).items()
-    )
+    parts: dict[str, Any] = {"training": Training}
+    for kind in then.keys() & REGISTRIES.keys():
+        # A plug-in may have a built-in's name. Its revision is a digest, and a built-in's a small number.
+        built_in = bool(re.fullmatch(r"\d{1,4}([+.].*)?", str(then[kind])))
+        part = (
+            REGISTRIES[kind].built_in.get(fold(names[kind]))
+            if built_in
+            else REGISTRIES[kind].get(names[kind])
+        )
+        if part and part.is_built_in() == built_in:
+            parts[kind] = part
+    return any(then.get(kind, revision) != revision for kind, revision in revisions_of(parts).items())
 
 
 def _expanded(rows: pa.Table, settings: list[Row], outdated: list[bool]) -> pa.Table:

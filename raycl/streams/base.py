@@ -7,17 +7,18 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from raycl.component import Component, Registry, Scalar, setting
+from raycl.component import Component, Registry, Scalar, Settings, setting
 from raycl.data import Arrays, Source
 from raycl.seeding import generator
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A task holds the rows of some classes, with their inputs permuted or not."""
+    """A task holds the rows of some classes. It may permute their inputs, or turn their images."""
 
     classes: tuple[int, ...]
     permutation: np.ndarray | None = None
+    angle: float | None = None  # degrees, anticlockwise
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class TaskData:
     number: int  # its place in the whole stream, tuning tasks included; its generators are seeded by this
     classes: tuple[int, ...]
     permutation: np.ndarray | None
+    angle: float | None
     train: np.ndarray
     test: np.ndarray
 
@@ -59,6 +61,27 @@ class Stream(Component):
         default="test", help="validation scores on a tenth held out of the training rows"
     )
     phase: Literal["scored", "tuning"] = setting(default="scored", help="which of the stream's tasks run")
+    normalize: bool = setting(
+        default=False, neutral=False, help="by the training rows' mean and deviation in each channel"
+    )
+
+    @classmethod
+    def defaults_for(cls, method: str, slots: int | None) -> Settings:
+        """Those that differ for a method, with a memory of so many slots."""
+        return cls.method_defaults.get(method, {})
+
+    @classmethod
+    def sizes_matter(cls) -> bool:
+        """Whether `defaults_for` looks at the slots."""
+        return any("defaults_for" in vars(base) for base in cls.__mro__[: cls.__mro__.index(Stream)])
+
+    @property
+    def normalizes(self) -> bool:
+        return self.normalize and "normalize" not in self.own_keys()
+
+    def mismatch_with(self, source: Source) -> str | None:
+        """Why it cannot be made of this data."""
+        return None
 
     def layout(self, source: Source, seed: int) -> list[Task]:
         """Every task, in order. Their number and sizes must not depend on the seed."""
@@ -94,7 +117,9 @@ class Stream(Component):
                 and sum(not set(part).isdisjoint(task.classes) for part in source.part_classes) > 1
             ):
                 test = generator(0, "rows", number).permutation(test)
-            tasks.append(TaskData(number, task.classes, task.permutation, train, test[: self.test_rows]))
+            tasks.append(
+                TaskData(number, task.classes, task.permutation, task.angle, train, test[: self.test_rows])
+            )
         return tasks
 
 
@@ -102,6 +127,13 @@ class Stream(Component):
 def task_sizes(stream: Stream, source: Source) -> tuple[int, ...]:
     """The number of classes in each task of a run."""
     return tuple(len(task.classes) for task in stream.select(source, seed=0).values())
+
+
+@functools.lru_cache(maxsize=1024)
+def shares_classes(stream: Stream, source: Source) -> bool:
+    """Whether some class is in two of a run's tasks."""
+    classes = {label for task in stream.select(source, seed=0).values() for label in task.classes}
+    return len(classes) < sum(task_sizes(stream, source))
 
 
 def split_classes(classes: range, per_task: int, shuffle_seed: int | None = None) -> list[Task]:

@@ -48,6 +48,20 @@ class Permuted(Stream):
         return permuted_tasks(source, seed, self.tasks or 5)
 
 
+@stream("rotated")
+class Rotated(Permuted):
+    """One head and all classes in every task, each with its images turned by its own angle, of 0° to 180°."""
+
+    def layout(self, source: Source, seed: int) -> list[Task]:
+        angles = [generator(seed, "tasks", n).uniform(0, 180) for n in range(self.tasks or 5)]
+        return [Task(tuple(range(source.classes)), angle=angle) for angle in angles]
+
+    def mismatch_with(self, source: Source) -> str | None:
+        return (
+            None if len(source.shape) == 3 else f"needs images, and these rows have the shape {source.shape}"
+        )
+
+
 def permuted_tasks(source: Source, seed: int, count: int) -> list[Task]:
     classes = tuple(range(source.classes))
     return [Task(classes, generator(seed, "tasks", n).permutation(source.width)) for n in range(count)]

@@ -17,7 +17,7 @@ from raycl.sweep.document import Node, SweepLike, Value
 from raycl.sweep.lookup import Lookup
 from raycl.sweep.resolve import Resolver
 from raycl.sweep.selection import Selection, is_list, kept
-from raycl.sweep.settings import PART_KEYS, SIZE_KEYS, Draft, Layer, known_keys, stacked
+from raycl.sweep.settings import PART_KEYS, SIZE_KEYS, Layer, known_keys, stacked
 
 MAX_RUNS = 1_000_000
 MAX_SEED = 2**32 - 1
@@ -73,12 +73,12 @@ class _Block:
         grid = _without(self.base, self.own) | self.own
         return _without(_without(grid, self.tune), overrides), _without(self.tune, overrides)
 
-    def used_keys(self, overrides: Layer) -> tuple[set[str], set[str]]:
+    def used_keys(self, resolver: Resolver, overrides: Layer) -> tuple[set[str], set[str]]:
         """Its runs' settings and its methods, both as written and with the parts that `--set` swaps in."""
         grid = self.base | self.own | self.tune
         swaps = {key: value for key, value in overrides.items() if key in PART_KEYS}
         points = _points({key: axis for key, axis in grid.items() if key in PART_KEYS})
-        drafts = [Draft(layer, self.origin) for p in points for layer in (swaps | p, p | swaps)]
+        drafts = [resolver.draft(layer, self.origin) for p in points for layer in (swaps | p, p | swaps)]
         return {key for d in drafts for key in d.used_keys()}, {d.classes["method"].name for d in drafts}
 
 
@@ -109,9 +109,9 @@ def load(sweep: SweepLike, selection: Selection | None = None) -> Sweep:
     if "seed" in where:
         seeds = kept(seeds, seeds, "seed", where.pop("seed"))
 
-    resolver = Resolver(selection.lookup)
+    resolver = Resolver(selection.lookup, plugins.foreign_modules(plugin_files))
     entries = _entries(resolver, blocks, overrides, where)
-    _refuse_unused(blocks, entries, overrides)
+    _refuse_unused(resolver, blocks, entries, overrides)
     name = top["name"].value("name").raw if "name" in top else None
     name = str(name or (root.file.stem if root.file else "sweep"))
     return Sweep(name, seeds, entries, resolver, root.file, plugin_files, top.get("search"))
@@ -179,9 +179,11 @@ def _entries(
     for key, wanted in where.items():
         if any(key in tune for _, tune, _ in points):
             raise InputError(f"--where: {key} is for tune to choose. To fix its value, use --set")
-        if key not in _FROM_DATA:
-            values = [Draft(given, block.origin).setting(key) for given, _, block in points]
-            points = kept(points, values, key, wanted)
+        if key in _FROM_DATA:
+            continue
+        drafts = [resolver.draft(given, block.origin) for given, _, block in points]
+        if key in PART_KEYS or not any(draft.awaits_size for draft in drafts):
+            points = kept(points, [draft.setting(key) for draft in drafts], key, wanted)
     entries = [_entry(resolver, *point) for point in points]
     for key, wanted in where.items():
         entries = kept(entries, [entry.cell.settings.get(key) for entry in entries], key, wanted)
@@ -206,12 +208,14 @@ def _entry(resolver: Resolver, given: Layer, tune: Grid, block: _Block) -> Entry
     return Entry(cell, given, origin, list(candidates.values()), block.space)
 
 
-def _refuse_unused(blocks: Sequence[_Block], entries: Sequence[Entry], overrides: Layer) -> None:
+def _refuse_unused(
+    resolver: Resolver, blocks: Sequence[_Block], entries: Sequence[Entry], overrides: Layer
+) -> None:
     """Refuse a setting that changes nothing: in the file, for all its runs; in `--set`, for those kept."""
     all_keys: set[str] = set()
     all_methods: set[str] = set()
     for block in blocks:
-        keys, methods = block.used_keys(overrides)
+        keys, methods = block.used_keys(resolver, overrides)
         _refuse(block.own | block.tune, keys, methods)
         all_keys |= keys
         all_methods |= methods
@@ -231,6 +235,8 @@ def _refuse(grid: Grid, used: Collection[str], methods: Collection[str]) -> None
             why = f"{who} has no memory"
         elif key in {"weights", "resize"}:
             why = "it needs features: resnet50"
+        elif key in {"milestones", "decay"}:
+            why = "it needs schedule: steps"
         else:
             why = f"{who} does not use it, nor does its stream, writer, network or optimizer"
         raise value.error(key, f"no run uses this setting: {why}")

@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+from collections.abc import Collection
 from typing import Any
 
+from raycl.augment import NoTransform
 from raycl.data import Source
 from raycl.data.features import IMAGENET, Features
 from raycl.errors import InputError
@@ -15,31 +17,33 @@ from raycl.streams import Stream
 from raycl.streams.base import task_sizes
 from raycl.sweep.document import Value
 from raycl.sweep.lookup import Lookup
+from raycl.sweep.mismatch import mismatch
 from raycl.sweep.selection import is_typed_as
-from raycl.sweep.settings import REGISTRIES, Draft, Layer, build
-
-MAX_WEIGHTS = 10**9
+from raycl.sweep.settings import REGISTRIES, Draft, Layer, build, parts_of
 
 
 class Resolver:
     """Resolves the cells of one sweep, looking at each data set once."""
 
-    def __init__(self, lookup: Lookup | None = None) -> None:
+    def __init__(self, lookup: Lookup | None = None, foreign: Collection[str] = ()) -> None:
         self._lookup = lookup or Lookup()
+        self.draft = functools.partial(Draft, foreign=foreign)
         self._parts = functools.cache(self._lookup.parts)
         self._weights_id = functools.cache(self._lookup.weights_id)
 
-    def cell(self, given: Layer, origin: str) -> Cell:
-        draft = Draft(given, origin)
-        parts: dict[str, Any] = {"writer": None, "replay": None}
+    def cell(self, given: Layer, origin: str, slots: int | None = None) -> Cell:
+        draft = self.draft(given, origin, slots=slots)
+        parts: dict[str, Any] = {"writer": None, "replay": None, "augment": NoTransform()}
         parts |= {"training": Training(), "network": NoNetwork(), "optimizer": SGD()}  # if it trains nothing
-        parts |= {kind: build(cls, draft.values) for kind, cls in draft.classes.items()}
+        parts |= parts_of(draft.classes, draft.values)
         parts["stream"], source = self._on_data(parts["stream"], draft.values)
         if parts["writer"]:
             classes = sum(task_sizes(parts["stream"], source))
             parts["replay"] = _sized(parts["replay"], parts["writer"], classes, draft.values)
+            if draft.awaits_size:
+                return self.cell(given, origin, parts["replay"].buffer_size)
         cell = Cell(source=source, **parts)
-        if cause := _mismatch(cell):
+        if cause := mismatch(cell):
             raise InputError(f"{origin}: {cause}")
         return dataclasses.replace(cell, departures=self._departures(cell, given, draft.defaults))
 
@@ -51,6 +55,8 @@ class Resolver:
         except (ValueError, OSError, RuntimeError) as error:  # pathlib's, for text that cannot be a path
             raise dataset.error("dataset", error) from None
         source = Source(parts, stream.score_on == "validation", self._features(stream, Source(parts), values))
+        if cause := stream.mismatch_with(source):
+            raise dataset.error("dataset", f"{stream.name} {cause}")
         count = len(task_sizes(stream, source))
         if not count:
             if stream.phase == "tuning":
@@ -86,15 +92,15 @@ class Resolver:
             return ()
         # A run without features has no such setting, yet departs from a paper that has them.
         settings = {"features": None} | cell.settings
-        changed = (given.keys() & settings.keys()) - varied - {"stream", "method"}
+        changed = (given.keys() & settings.keys()) - varied - {"stream", "method", "eval_every"}
         if not changed:
             return ()
         values = {**defaults, **{key: value for key, value in given.items() if key == "phase"}}
         paper, source = self._on_data(build(type(cell.stream), values), values)
         usual: dict[str, Any] = {kind: value.raw for kind, value in defaults.items() if kind in REGISTRIES}
         usual |= paper.settings()
-        for part in cell.parts.values():
-            usual = build(type(part), defaults).settings() | usual
+        for part in parts_of({kind: type(part) for kind, part in cell.parts.items()}, defaults).values():
+            usual = part.settings() | usual
         usual["dataset"] = cell.stream.dataset if source.data == cell.source.data else None
         if cell.source.features and cell.source.features.weights == IMAGENET:
             usual["weights"] = cell.stream.weights
@@ -120,20 +126,3 @@ def _sized(replay: Replay, writer: Writer, classes: int, values: Layer) -> Repla
     return dataclasses.replace(
         replay, buffer_size=size, per_class=None if size % classes else size // classes
     )
-
-
-def _mismatch(cell: Cell) -> str | None:
-    """Why the parts of a cell do not go together."""
-    network, method, shape = cell.network, cell.method, cell.source.shape
-    if not network.flat and len(shape) != 3:
-        return f"network: {network.name} needs images, and this data has rows of shape {shape}"
-    if network.name == "resnet18" and max(shape[:2]) <= 8:
-        return "network: resnet18 needs images over 8 pixels wide, or BatchNorm fails on a batch of one row"
-    if cause := method.mismatch_with(network, cell.source.unit_range and not cell.stream.centered):
-        return f"method: {method.name} {cause}"
-    if (weights := network.size(shape, cell.outputs)[0]) > MAX_WEIGHTS:
-        return (
-            f"network: on rows of shape {shape} it would have {weights:,} weights, and the limit is "
-            f"{MAX_WEIGHTS:,}. Make hidden narrower, or images smaller with dataset: PATH@64"
-        )
-    return None

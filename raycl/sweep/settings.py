@@ -6,6 +6,7 @@ import functools
 from collections.abc import Collection, Mapping
 from typing import Any, TypeVar
 
+from raycl.augment import NoTransform, transform
 from raycl.component import Component, Registry, Scalar
 from raycl.errors import InputError, suggest
 from raycl.memory import writer
@@ -18,19 +19,27 @@ from raycl.sweep.document import Value
 Layer = Mapping[str, Value]
 C = TypeVar("C", bound=Component)
 
-REGISTRIES: dict[str, Registry[Any]] = {r.kind: r for r in (stream, method, writer, network, optimizer)}
+REGISTRIES: dict[str, Registry[Any]] = {
+    registry.kind: registry for registry in (stream, method, writer, network, optimizer, transform)
+}
 SIZE_KEYS = {"buffer_size", "per_class"}
 # These decide which other settings a run has.
-PART_KEYS = {*REGISTRIES, "features"}
+PART_KEYS = {*REGISTRIES, "features", "schedule"}
 # A setting cannot take these names: they are a block's own key, and the other columns of a results table.
 RESERVED = frozenset(
     {"tune", "run_id", "status", "seed", "settings", "accuracy", "forgetting", "accuracy_matrix", "reduced"}
     | {"departures", "steps", "seconds", "train_seconds", "test_seconds", "memory_bytes", "state_bytes"}
     | {"model_bytes", "error", "data", "revisions", "device", "gpu_share", "engine", "hardware", "threads"}
-    | {"batch_runs", "pooled_accuracy", "code"}
+    | {"batch_runs", "pooled_accuracy", "code", "task_il_accuracy", "incremental_accuracy", "class_accuracy"}
+    | {"anytime_accuracy", "worst_case_accuracy", "curve_steps", "curve_accuracies"}
     | {"raycl_version", "python_version", "torch_version", "numpy_version", "finished_at", "outdated"}
 )
-_FALLBACK: Mapping[str, Scalar] = {"network": "mlp", "optimizer": "sgd", "writer": "reservoir"}
+_FALLBACK: Mapping[str, Scalar] = {
+    "network": "mlp",
+    "optimizer": "sgd",
+    "writer": "reservoir",
+    "augment": "none",
+}
 
 
 def known_keys() -> set[str]:
@@ -51,71 +60,93 @@ def stacked(*layers: Layer) -> dict[str, Value]:
 
 
 class Draft:
-    """A cell before its data is known: its parts' classes, and its settings over their defaults."""
+    """A cell before its data is known: its parts' classes, and its settings over their defaults.
 
-    def __init__(self, given: Layer, origin: str) -> None:
+    `foreign` are the modules of other sweeps' plug-ins. `slots` is the memory's size, which a stream's
+    defaults may depend on; without it, they are those of the `buffer_size` given.
+    """
+
+    def __init__(
+        self, given: Layer, origin: str, foreign: Collection[str] = (), slots: int | None = None
+    ) -> None:
         for kind in ("stream", "method"):
             if kind not in given:
                 raise InputError(f"{origin}: {kind} is not set. Choose from: {', '.join(REGISTRIES[kind])}")
-        stream_class, method_class = _choose(stream, given), _choose(method, given)
-        self.defaults = _defaults(stream_class, method_class)
-        self.values = values = stacked(self.defaults, given)
-        self.classes: dict[str, Any] = {"stream": stream_class, "method": method_class}
-        for kind in method_class.part_kinds():
-            fixed = {"replay": Replay, "training": Training}
-            self.classes[kind] = fixed.get(kind) or _choose(REGISTRIES[kind], values)
+        self.classes: dict[str, Any] = {
+            k: _choose(REGISTRIES[k], given, foreign) for k in ("stream", "method")
+        }
+        if "buffer_size" in given and "replay" in self.classes["method"].part_kinds():
+            slots = slots or build(Replay, {"buffer_size": given["buffer_size"]}).buffer_size
+        values = stacked(defaults_of(self.classes, slots), given)
+        for kind in self.classes["method"].part_kinds():
+            fixed: dict[str, Any] = {"replay": Replay, "training": Training}
+            fixed |= {"augment": NoTransform} if "augment" in _plug_in_keys(self.classes) else {}
+            self.classes[kind] = fixed.get(kind) or _choose(REGISTRIES[kind], values, foreign)
         if cause := _bad_setting(tuple(self.classes.items())):
             raise InputError(f"{origin}: {cause}")
-        # A built-in stream's `hidden` or `speed` is not meant for a plug-in's setting of the same name.
-        if stream_class.is_built_in() and (own := _plug_in_keys(tuple(self.classes.values()))):
-            self.defaults = _defaults(stream_class, method_class, own)
-            self.values = stacked(self.defaults, given)
+        self.defaults = defaults_of(self.classes, slots)
+        self.values = stacked(self.defaults, given)
+        # Its defaults may be others once the data has turned `per_class` into slots.
+        self.awaits_size = "per_class" in given and not slots and self.classes["stream"].sizes_matter()
 
     def used_keys(self) -> set[str]:
-        parts = {kind: build(cls, self.values) for kind, cls in self.classes.items()}
-        keys = {
-            key for part in parts.values() for key in part.settings() if key not in parts["method"].ignores
-        }
+        parts = parts_of(self.classes, self.values)
+        keys = {key for part in parts.values() for key in part.settings()} - parts["method"].ignores
         return keys | self.classes.keys() & REGISTRIES.keys()
 
     def setting(self, key: str) -> Scalar:
         """One setting's value, with no other checked. None if no part has it."""
-        if key in REGISTRIES:
-            return self.classes[key].name if key in self.classes else None
-        owners = (cls for cls in self.classes.values() if key in cls.__dataclass_fields__)
-        return next((_typed(cls, key, self.values) for cls in owners), None)
+        owners = [cls for cls in self.classes.values() if key in cls.__dataclass_fields__]
+        if owners:
+            return _typed(max(owners, key=lambda cls: key in cls.own_keys()), key, self.values)
+        return self.classes[key].name if key in self.classes.keys() & REGISTRIES.keys() else None
 
 
 def build(cls: type[C], values: Layer) -> C:
     return cls(**{field.name: _typed(cls, field.name, values) for field in dataclasses.fields(cls)})
 
 
-def _defaults(stream_class: type[Stream], method_class: type[Method], own: Collection[str] = ()) -> Layer:
-    of_stream = {key: raw for key, raw in stream_class.defaults.items() if key not in own}
-    for_both = stream_class.method_defaults.get(method_class.name, {})
+def parts_of(classes: Mapping[str, type[Component]], values: Layer) -> dict[str, Any]:
+    own, parts = _plug_in_keys(classes), {}
+    for kind, cls in classes.items():
+        taken = own - cls.own_keys()
+        neutral = (
+            {key: Value(raw) for key, raw in cls.neutral_settings().items() if key in taken} if own else {}
+        )
+        parts[kind] = build(cls, {**values, **neutral})
+    return parts
+
+
+def defaults_of(classes: Mapping[str, Any], slots: int | None) -> Layer:
+    """What a run with these parts and this size of memory has, where its sweep says nothing."""
+    stream_class: type[Stream] = classes["stream"]
+    method_class: type[Method] = classes["method"]
+    # A built-in stream's `hidden` or `speed` is not meant for a plug-in's setting of the same name.
+    own = _plug_in_keys(classes) if stream_class.is_built_in() else set()
     # A variant of a built-in starts from that method's settings, so that the two can be compared.
     parent = next(cls for cls in method_class.__mro__ if issubclass(cls, Method) and cls.is_built_in())
-    inherited = {
-        k: raw for k, raw in stream_class.method_defaults.get(parent.name, {}).items() if k not in own
-    }
-    tables = _FALLBACK, of_stream, inherited, method_class.defaults, for_both
+    tables = [
+        {key: raw for key, raw in table.items() if key not in own}
+        for table in (_FALLBACK, stream_class.defaults, stream_class.defaults_for(parent.name, slots))
+    ]
+    named = method_class.is_built_in() or not stream_class.is_built_in()
+    tables += [
+        dict(method_class.defaults),
+        dict(stream_class.defaults_for(method_class.name, slots)) if named else {},
+    ]
     return stacked(*({key: Value(raw) for key, raw in table.items()} for table in tables))
 
 
-@functools.lru_cache(maxsize=1024)
-def _plug_in_keys(classes: tuple[type[Component], ...]) -> set[str]:
-    """The settings that plug-ins declare themselves, and do not just inherit."""
-    owners = [base for cls in classes for base in cls.__mro__ if issubclass(base, Component)]
-    plugged = [base for base in owners if not base.is_built_in()]
-    return {field.name for base in plugged for field in dataclasses.fields(base) if field.name in vars(base)}
+def _plug_in_keys(classes: Mapping[str, type[Component]]) -> set[str]:
+    return {key for cls in classes.values() for key in cls.own_keys()}
 
 
-def _choose(registry: Registry[C], values: Layer) -> type[C]:
+def _choose(registry: Registry[C], values: Layer, foreign: Collection[str]) -> type[C]:
     value = values[registry.kind]
     if "," in str(value.raw):
         raise value.error(registry.kind, f"{value.raw!r} is not one name.{_several(value)}")
     try:
-        return registry.find(str(value.raw or ""))
+        return registry.find(str(value.raw or ""), foreign)
     except InputError as error:
         raise InputError(f"{value.origin}: {error}") from None
 
@@ -131,11 +162,14 @@ def _several(value: Value) -> str:
 @functools.lru_cache(maxsize=1024)
 def _bad_setting(classes: tuple[tuple[str, type[Component]], ...]) -> str | None:
     """Why the parts' settings cannot be one cell's flat keys. Only a plug-in can cause this."""
-    owners = dict.fromkeys(REGISTRIES, "a key of every sweep")
+    owners = dict.fromkeys(REGISTRIES.keys() - {"augment"}, "a key of every sweep")
+    own = _plug_in_keys(dict(classes))
     owners |= dict.fromkeys(RESERVED, "a name that raycl's sweeps or results use")
     for kind, cls in classes:
         part = {"training": "the training loop", "replay": "the memory"}.get(kind, f"the {kind} {cls.name}")
         for field in dataclasses.fields(cls):
+            if field.name in (own - cls.own_keys()) & cls.neutral_settings().keys():
+                continue
             if owner := owners.get(field.name):
                 return f"{field.name}: it is {owner}, and a setting of {part}. Rename it in the plug-in"
             if field.name in SIZE_KEYS and cls is not Replay:

@@ -14,7 +14,7 @@ from runs import MLP, RESNET, finished, rows, started, trained
 
 from raycl.conformance.tiny_runs import difference, held, outcome
 from raycl.engine import loop, shortcuts
-from raycl.engine.evaluation import accuracies
+from raycl.engine.evaluation import count_hits
 from raycl.engine.group import Group
 from raycl.engine.run import Run
 from raycl.memory import writer
@@ -117,7 +117,7 @@ def test_scoring_leaves_weights_statistics_modes_and_random_state_alone():
     run = started(spec)
     loop.train_task([run])
     before, random_state = held(run), torch.get_rng_state()
-    accuracies(Group(run), range(2))
+    count_hits(Group(run), range(2))
     run.net.features(run.feed.test(0, torch.arange(9)).x)
     assert not difference(before, held(run))
     run.cell.method.end_task(run.net, run._view(1), {})

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from graph_emulator import emulated
 from helpers import specs
-from runs import MLP, finished, rows, started, trained
+from runs import MLP, RESNET, finished, rows, started, trained
 
 from raycl import plugins
 from raycl.conformance.tiny_runs import difference, outcome
@@ -50,6 +50,28 @@ def test_a_hook_that_zeroes_every_gradient_keeps_every_weight(plugin):
     plugins.load(plugin(METHOD + f"    def start_task(self, net, task, state):\n        {hook}"))
     run = trained(**MLP, method="mine")
     assert run.steps and torch.equal(run.net.weights, started(run.spec).net.weights)
+
+
+def test_a_hook_that_clips_only_late_gradients_is_not_lost_in_a_batch(plugin, caplog):
+    clipped = "(body, body.weight.register_hook(lambda g: g.clamp(-0.3, 0.3)))[0], nn.ReLU()"
+    plugins.load(plugin(NETWORK.format(clipped)))
+    pack = specs(2, **OWN_NETWORK, method="finetune", lr=1)
+    plain, asked_to_batch = rows(pack), rows(pack, batched=True)
+    assert [row["accuracy_matrix"] for row in plain] == [row["accuracy_matrix"] for row in asked_to_batch]
+    assert "gradient hooks" in caplog.text
+
+
+def test_the_rate_may_be_any_number_and_a_convolution_has_forward_derivatives(plugin):
+    text = """
+    def start_task(self, net, task, state):
+        net.lr = __import__("numpy").float32(0.01)
+    def end_task(self, net, task, state):
+        x = next(task.batches(3)).x
+        with torch.enable_grad():
+            state["slope"] = torch.func.jvp(net, (x,), (x,))[1].detach()
+    """
+    plugins.load(plugin(METHOD + text.lstrip("\n")))
+    assert trained(**RESNET, method="mine").state["slope"].any()
 
 
 @pytest.mark.parametrize("batched", [False, True])
