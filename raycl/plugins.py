@@ -58,7 +58,7 @@ def _load(path: Path) -> None:
         try:
             _execute(source, path, module)
             _refuse_namesakes(source, path)
-            _fix_revisions(sys.modules.keys() - before, callers)
+            by_path = _fix_revisions(sys.modules.keys() - before, callers)
         except BaseException:
             _forget(_own(sys.modules.keys() - before))
             raise
@@ -66,7 +66,7 @@ def _load(path: Path) -> None:
         start = [find(name, path.parent) for name in [module.__name__, *sorted(new)]]
         found = reached(filter(None, start), is_own)
     names = {parent for each in found for parent in with_parents(each.name)} - callers
-    _loaded[path] = _Loaded(names, {each.file: each.text for each in found if each.name in names})
+    _loaded[path] = _Loaded(names, {each.file: each.text for each in found if each.name in names} | by_path)
 
 
 def files(path: Path) -> list[Path]:
@@ -118,15 +118,18 @@ def _execute(source: bytes, path: Path, module: ModuleType) -> None:
         raise InputError(f"{place(error, path)}: {kind}{cause}") from None
 
 
-def _fix_revisions(modules: set[str], callers: set[str]) -> None:
-    """Running a part may change its globals, but must not change its ids.
+def _fix_revisions(modules: set[str], callers: set[str]) -> dict[Path, bytes]:
+    """Running a part may change its globals, but must not change its ids. Gives the files loaded by their paths.
 
     A part that uses a module which the caller has imported is left open: the caller may yet change that one.
     """
+    by_path = {}
     for part in [part for part in Registry.parts() if part.__module__ in modules and not part.is_built_in()]:
         found = part.fingerprint()
         if not found.modules & callers:
             part.revision = found.digest
+        by_path |= found.sources
+    return by_path
 
 
 def _own(modules: set[str]) -> set[str]:

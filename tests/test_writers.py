@@ -11,6 +11,7 @@ from scipy.stats import chisquare
 
 from raycl.engine.schedule import draw
 from raycl.memory import Memory, Offer, writer
+from raycl.memory.base import put
 
 RINGS = ["ring", "mof-ring", "unforgettable-ring"]
 HYBRIDS = ["mof-reservoir", "unforgettable-reservoir"]
@@ -137,3 +138,15 @@ def test_replay_draws_are_uniform_and_without_replacement():
     assert all(len(set(order)) == 3 for order in orders)
     assert len(orders) == 6 * 5 * 4
     assert chisquare(list(orders.values())).pvalue > 0.01
+
+
+@pytest.mark.parametrize("capacity", [1, 7, 30, 500])
+def test_class_balanced_keeps_the_same_rows_step_by_step_as_task_by_task(capacity):
+    balanced, by_task, by_step = writer["class-balanced"](), Memory(capacity), Memory(capacity)
+    for task in range(4):
+        samples, labels = 50 * task + np.arange(50), task + np.random.default_rng(task).integers(3, size=50)
+        offer = Offer(samples, labels, (), None, None, None)
+        by_task = balanced.write(by_task, offer, np.random.default_rng(9 + task))
+        slots, after = balanced.place(by_step, labels, np.random.default_rng(9 + task))
+        by_step = after.replace(samples=put(by_step.samples, samples, slots))
+        assert sorted(by_step.samples) == sorted(by_task.samples)

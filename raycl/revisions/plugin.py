@@ -39,6 +39,9 @@ class Fingerprint:
                 ("", read(script)[0] if script and script.text else _token(value)) for value in values.opaque
             ]
 
+        self.sources = {
+            module.file.absolute(): module.text for module in found if module.name in values.by_path
+        }
         # Those of raycl's modules that it uses, and that can change a result.
         self.built_in_modules = frozenset((values.libraries | values.imports) & built_in.LISTED.keys())
         self.digest = digest([sorted(texts), values.digest, built_in.edits(self.built_in_modules)])

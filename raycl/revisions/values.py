@@ -50,7 +50,7 @@ class Values:
         home = getattr(sys.modules.get(part.__module__), "__dict__", {})
         self._home = Module.of(home) if home.get("__file__") else None
         self._seen: dict[int, tuple[object, str]] = {}  # holding each object keeps its id its own
-        self._by_path: set[str] = set()  # the user's modules that were loaded from a path, and have no import
+        self.by_path: set[str] = set()  # the user's modules that were loaded from a path, and have no import
         self._changes_path = False
         self.digest = self._of(part)
         root = self._home and self._home.root
@@ -64,7 +64,7 @@ class Values:
 
     def is_own(self, name: str) -> bool:
         """A part's own package counts even if it is installed."""
-        if name in self._by_path or name.partition(".")[0] == self._package:
+        if name in self.by_path or name.partition(".")[0] == self._package:
             return True
         if is_own(name, self._home and self._home.root):
             return True
@@ -74,7 +74,7 @@ class Values:
     def _owns(self, namespace: Namespace) -> bool:
         name, file = namespace.get("__name__", ""), namespace.get("__file__")
         if name not in sys.modules and file and Path(file).is_file() and is_users(file):
-            self._by_path.add(name)
+            self.by_path.add(name)
         return self.is_own(name)
 
     def _of(self, value: Any) -> Any:

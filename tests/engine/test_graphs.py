@@ -62,6 +62,34 @@ def stepped(step, steps=6):
     return total, graphed
 
 
+@pytest.mark.parametrize(
+    "network", [MLP, pytest.param(RESNET, marks=pytest.mark.slow)], ids=["mlp", "resnet18"]
+)
+@pytest.mark.parametrize(
+    "recipe",
+    [
+        {
+            "momentum": 0.9,
+            "weight_decay": 0.01,
+            "schedule": "cosine",
+            "augment": "crop-flip",
+            "eval_every": 2,
+        },
+        {
+            "optimizer": "adamw",
+            "schedule": "steps",
+            "milestones": 1,
+            "epochs": 2,
+            "updates": 2,
+            "normalize": True,
+        },
+    ],
+    ids=["sgd", "adamw"],
+)
+def test_the_recipe_keeps_runs_graphed(network, recipe):
+    assert_graphs_equal_the_plain_way(method["derpp"], network | recipe, seeds=2)
+
+
 def test_a_replay_reads_new_inputs_and_runs_no_python():
     calls = []
     with emulated() as card:

@@ -65,7 +65,7 @@ def test_perceptron_columns_follow_the_formula():
             for tensor, gradient in zip(trained, gradients, strict=True):
                 tensor -= 0.05 * gradient
         plainly({run: schedule})
-        run.add_scores(range(index + 1), [0.0] * (index + 1))
+        run.add_scores([[0] * 11])
         torch.testing.assert_close(run.net(batch.x), logits(batch.x), rtol=0, atol=1e-10)
 
 

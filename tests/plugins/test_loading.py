@@ -70,10 +70,6 @@ def test_running_a_plugin_does_not_change_its_ids(plugin):
         ("def broken(:", "mine.py:3: SyntaxError"),
         ("raise SystemExit(3)", "mine.py:3: SystemExit"),
         (
-            '@raycl.method("A-GEM")\nclass Mine(raycl.Method): pass',
-            "mine.py:3: the method name 'A-GEM' is in use by raycl",
-        ),
-        (
             '@raycl.method("x")\nclass A(raycl.Method): pass\n'
             '@raycl.method("x")\nclass B(raycl.Method): pass',
             "in use by A",

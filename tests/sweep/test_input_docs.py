@@ -11,7 +11,7 @@ from helpers import ROOT
 from raycl.data import catalog, limits, parquet
 from raycl.data.official import OFFICIAL
 from raycl.spec import Replay, Training
-from raycl.sweep import document, expand, resolve
+from raycl.sweep import document, expand, mismatch
 from raycl.sweep.settings import REGISTRIES
 
 SWEEPS, DATA = ((ROOT / "docs" / name).read_text("utf-8") for name in ("sweeps.md", "data.md"))
@@ -50,7 +50,7 @@ def test_every_key_but_the_methods_own_is_described():
 
 
 def test_the_stated_limits_and_names_are_the_real_ones():
-    for limit in (expand.MAX_RUNS, expand.MAX_SEED, resolve.MAX_WEIGHTS):
+    for limit in (expand.MAX_RUNS, expand.MAX_SEED, mismatch.MAX_WEIGHTS):
         assert f"| {limit:,} |" in SWEEPS
     assert f"{document.MAX_BYTES // 1024} KiB" in SWEEPS
     assert f"{limits.MAX_BYTES // 2**30} GiB" in DATA and f"1 to {catalog.MAX_SIDE:,}" in DATA

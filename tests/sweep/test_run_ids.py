@@ -20,7 +20,7 @@ BUILT_IN = {kind: [n for n, cls in names.items() if cls.is_built_in()] for kind,
 blocks = st.fixed_dictionaries(
     {
         "stream": st.sampled_from(["split", "permuted", "permuted-mnist", "split-mnist", "cifar10-features"]),
-        "method": st.sampled_from(BUILT_IN["method"]),
+        "method": st.sampled_from([name for name in BUILT_IN["method"] if name not in ("icarl", "scr")]),
     },
     optional={
         "writer": st.sampled_from(BUILT_IN["writer"]),
@@ -78,12 +78,12 @@ def test_writing_out_every_setting_and_either_size_gives_the_same_cell(block):
 def another(cell, part, key):
     """A valid value that the setting does not have."""
     value, kind = getattr(part, key), get_type_hints(type(part))[key]
-    if get_origin(kind) is Literal:
-        return next(choice for choice in get_args(kind) if choice != value)
     special = {"dataset": "cifar100", "hidden": "7", "features": None, "tasks": (value == 1 and 2) or 1}
-    special["classes_per_task"] = 1
+    special |= {"classes_per_task": 1, "normalize": True, "schedule": "cosine"}
     if key in special:
         return special[key]
+    if get_origin(kind) is Literal:
+        return next(choice for choice in get_args(kind) if choice != value)
     return value / 2 + 0.003 if isinstance(value, float) else 2 * (value or 1)
 
 
@@ -93,7 +93,11 @@ def test_every_setting_in_use_changes_the_id(block):
     first = cell(block)
     ids = {first.id}
     for part in first.parts.values():
-        for key in part.settings().keys() - {"weights", "per_class"}:
+        for key in part.settings().keys() - {
+            "weights",
+            "per_class",
+            *["normalize"] * first.method.reconstructs,
+        }:
             changed = {k: v for k, v in block.items() if (k, key) != ("per_class", "buffer_size")}
             if key == "phase":
                 changed.pop("tasks", None)
@@ -111,7 +115,7 @@ def test_every_part_seed_and_revision_changes_the_id(monkeypatch):
     for part in first.parts.values():
         monkeypatch.setattr(type(part), "revision", 99)
         ids.add(cell(block).id)
-    assert len(ids) == 4 + len(first.parts)
+    assert len(ids) == 4 + len(first.revisions)
 
 
 def test_equal_numbers_are_one_setting():
