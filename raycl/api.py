@@ -73,17 +73,19 @@ def write_report(
     baseline: Mapping[str, Any] | None = None,
     columns: str | None = None,
     spread: str = "ci95",
+    scores: str | Sequence[str] | None = None,
 ) -> Path:
     """Write a sweep's tables, paired tests and figures, and return the path of the page that holds them all.
 
     `columns` is a setting whose values go across the table of results. `spread` is "ci95" or "sd".
+    `scores` are those that tables show, such as ["accuracy", "task_il"].
     """
     from raycl.report.formats import folder  # matplotlib and SciPy are slow to import
     from raycl.report.sweep import assembly
 
     loaded = _loaded(sweep, Selection(seeds, where or {}, set or {}))
     against = {key: typed(value) for key, value in (baseline or {}).items()}
-    built = assembly.build(loaded, Store.existing(store).table(), against, columns, spread)
+    built = assembly.build(loaded, Store.existing(store).table(), against, columns, spread, scores)
     return folder.write(built, out or folder.default_folder(loaded.name))
 
 

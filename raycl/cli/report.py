@@ -22,6 +22,10 @@ Spread = Annotated[
     str,
     Option(metavar="ci95|sd", help="What follows a mean's ±: its 95% interval, or the standard deviation."),
 ]
+Scores = Annotated[
+    str | None,
+    Option(metavar="A,B", help="The scores that tables show, such as accuracy,task_il. CSV has them all."),
+]
 
 
 @app.command()
@@ -35,6 +39,7 @@ def report(
     baseline: Baseline = None,
     columns: Columns = None,
     spread: Spread = "ci95",
+    scores: Scores = None,
 ) -> None:
     """Write a sweep's tables, paired tests and figures, and one page that holds them all."""
     from raycl.report.sweep import assembly
@@ -43,7 +48,7 @@ def report(
 
     loaded = load(sweep, Selection(**selection(seeds, where, overrides)))
     stored = Store.existing(store).table()
-    built = assembly.build(loaded, stored, pairs("--baseline", baseline), columns, spread)
+    built = assembly.build(loaded, stored, pairs("--baseline", baseline), columns, spread, scores)
     write(built, out, loaded.name)
 
 

@@ -97,6 +97,7 @@ class Series:
     reduction: str = ""
     level: bool = False  # one point that holds for every x
     aside: float | None = None  # another value for the last point, drawn in a strip after it
+    boundaries: tuple[float, ...] = ()  # the x at which one task gives way to the next
 
 
 @dataclass(frozen=True)
@@ -104,8 +105,8 @@ class Panel:
     title: str
     x_label: str
     series: Sequence[Series]
-    x_kind: Literal["tasks", "setting", "bytes"]
-    metric: str = "accuracy"  # or "pooled_accuracy" or "forgetting"
+    x_kind: Literal["tasks", "steps", "setting", "bytes"]
+    metric: str = "accuracy"  # or "pooled_accuracy", "earlier_accuracy" or "forgetting"
     scale_of: str = ""  # panels with the same text here and the same metric share their y limits
     aside: str = ""  # what its series have in the strip, in a word: "paper" or "pooled"
     spread: str = "ci95"  # what its bands and bars show

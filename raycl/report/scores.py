@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from operator import itemgetter
+from operator import itemgetter, methodcaller
 from statistics import fmean
 from typing import cast
 
@@ -23,15 +23,23 @@ class Metric:
     scale: int = 100
     digits: int = 1
     best: Callable[[Iterable[float]], float] = max
+    meaning: str = ""  # for a table's notes
+    needs: str = ""  # for an error, after its name
 
     def by_seed(self, runs: CellRuns) -> dict[int, float]:
         """Nothing if any run that is done lacks it, since a table's n counts them all."""
         values = {seed: value for seed, row in runs.done.items() if (value := self.of(row)) is not None}
         return values if len(values) == len(runs.done) else {}
 
+    def is_newer_than(self, runs: CellRuns) -> bool:
+        """Whether some of a cell's runs were stored before there was such a column."""
+        # `class_accuracy` came with these, and is the one of them that no later run lacks.
+        older = any(row.get("class_accuracy") is None for row in runs.done.values())
+        return self in FURTHER and older and not self.by_seed(runs)
+
     def point(self, runs: CellRuns, x: float = 0) -> Point | None:
         values = list(self.by_seed(runs).values())
-        return _point(x, values) if values else None
+        return point_of(x, values) if values else None
 
     def text(self, value: float | None, sign: str = "") -> str:
         return "" if value is None else f"{self.scale * value:{sign}z.{self.digits}f}".replace("-", "−")
@@ -42,14 +50,46 @@ class Metric:
 
 
 ACCURACY = Metric("accuracy", "Accuracy %", itemgetter("accuracy"))
-POOLED_ACCURACY = Metric("pooled_accuracy", "Pooled accuracy %", lambda row: row.get("pooled_accuracy"))
+POOLED_ACCURACY = Metric("pooled_accuracy", "Pooled accuracy %", methodcaller("get", "pooled_accuracy"))
 FORGETTING_PERCENT = Metric("forgetting", "Forgetting %", itemgetter("forgetting"), best=min)
 # As a fraction, for tables that stand beside a paper's that has it so.
 FORGETTING = replace(FORGETTING_PERCENT, title="Forgetting", scale=1, digits=3)
-METRICS = {metric.name: metric for metric in (ACCURACY, POOLED_ACCURACY)}
 
 
-def _point(x: float, values: Sequence[float]) -> Point:
+def _further(name: str, title: str, meaning: str, needs: str) -> Metric:
+    of = methodcaller("get", name)
+    return Metric(name, f"{title} %", of, meaning=f"{title} is {meaning}.", needs=f", which needs {needs}")
+
+
+TASK_IL = _further(
+    "task_il_accuracy",
+    "Task-IL",
+    "the accuracy of the same model when it is told each row's task",
+    "tasks that differ in their classes",
+)
+INCREMENTAL = _further(
+    "incremental_accuracy",
+    "Incremental",
+    "the mean, over the tasks' ends, of the accuracy on all test rows so far",
+    "tasks trained in turn",
+)
+ANYTIME = _further(
+    "anytime_accuracy",
+    "Anytime",
+    "the mean, over all tests, of the accuracy on the tasks so far",
+    "eval_every",
+)
+WORST_CASE = _further(
+    "worst_case_accuracy",
+    "Worst case",
+    "the mean of the last task's final accuracy and of each other task's lowest since it ended",
+    "eval_every",
+)
+FURTHER = (TASK_IL, INCREMENTAL, ANYTIME, WORST_CASE)
+METRICS = {metric.name: metric for metric in (ACCURACY, POOLED_ACCURACY, FORGETTING_PERCENT, *FURTHER)}
+
+
+def point_of(x: float, values: Sequence[float]) -> Point:
     return Point(x, *interval(values), len(values), deviation(values))
 
 

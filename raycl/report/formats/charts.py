@@ -24,6 +24,12 @@ MAX_WARNING_LINES = 5
 Look = dict[str, Any]
 _REDUCED: Look = {"linestyle": (0, (3, 1.5)), "markerfacecolor": "white"}
 _LEVEL: Look = {"linestyle": (0, (1, 1.2)), "linewidth": 1.4}
+_CURVES = ("tasks", "steps")
+_Y_LABELS = {
+    "forgetting": "Forgetting",
+    "pooled_accuracy": "Final pooled accuracy (%)",
+    "earlier_accuracy": "Accuracy on earlier tasks (%)",
+}
 
 
 def pictures(figure: Figure) -> dict[str, bytes]:
@@ -128,6 +134,7 @@ def _panels(axes: list[Axes], panels: Sequence[Panel], looks: dict[str, Look]) -
     for ax, panel in placed:
         for series in filter(lambda series: series.points, panel.series):
             _series(ax, panel, series, looks[series.label] | (_REDUCED if mixed and series.reduction else {}))
+        _boundaries(ax, panel, looks)
         ax.set(xlabel=style.literal(panel.x_label), ylabel=_y_label(panel))
         if not ax.lines:
             ax.text(0.45, 0.5, "no results", transform=ax.transAxes, ha="center", color="#777777")
@@ -136,6 +143,16 @@ def _panels(axes: list[Axes], panels: Sequence[Panel], looks: dict[str, Look]) -
         _x_axes(alike, looks)
     for alike in groups(placed, lambda pair: (pair[1].scale_of, _scale(pair[1]))):
         _y_axes([ax for ax, _ in alike], _scale(alike[0][1]))
+
+
+def _boundaries(ax: Axes, panel: Panel, looks: dict[str, Look]) -> None:
+    """Grey if all the series have the same, and otherwise in their colours."""
+    kinds = groups((s for s in panel.series if s.boundaries), lambda series: series.boundaries)
+    for first, *_ in kinds:
+        colour = looks[first.label]["color"] if len(kinds) > 1 else "#777777"
+        ax.grid(False, axis="x")
+        for x in first.boundaries:
+            ax.axvline(x, color=colour, linewidth=0.6, linestyle=(0, (2, 2)), zorder=1)
 
 
 def _x_axes(alike: Sequence[tuple[Axes, Panel]], looks: dict[str, Look]) -> None:
@@ -149,7 +166,7 @@ def _x_axes(alike: Sequence[tuple[Axes, Panel]], looks: dict[str, Look]) -> None
         first.set_xticks([])
     elif kind == "tasks":
         first.set_xticks(_task_ticks(int(xs[-1])))
-    else:
+    elif kind != "steps":
         (_bytes_axis if kind == "bytes" else _setting_axis)(first, xs)
     if any(series.aside is not None for _, panel in alike for series in panel.series):
         _aside(alike, looks, last=xs[-1] if xs else 1)
@@ -171,11 +188,8 @@ def _scale(panel: Panel) -> int:
 
 
 def _y_label(panel: Panel) -> str:
-    if panel.metric == "forgetting":
-        return "Forgetting"
-    if panel.metric == "pooled_accuracy":
-        return "Final pooled accuracy (%)"
-    return "Average accuracy (%)" if panel.x_kind == "tasks" else "Final accuracy (%)"
+    accuracy = "Average accuracy (%)" if panel.x_kind in _CURVES else "Final accuracy (%)"
+    return _Y_LABELS.get(panel.metric, accuracy)
 
 
 def _series(ax: Axes, panel: Panel, series: Series, look: Look) -> None:
@@ -192,7 +206,7 @@ def _series(ax: Axes, panel: Panel, series: Series, look: Look) -> None:
         x, mean, half, look = np.array([1, x[0]]), mean.repeat(2), half.repeat(2), look | _LEVEL
     look = look | {"markersize": 4.5} if len(x) == 1 else look
     ax.plot(x, mean, markevery=math.ceil(len(x) / 25), markeredgewidth=0.7, **look)
-    if panel.x_kind != "tasks" or len(x) == 1:
+    if panel.x_kind not in _CURVES or len(x) == 1:
         ax.vlines(x, mean - half, mean + half, color=look["color"], linewidth=0.8, alpha=0.6)
     else:
         ax.fill_between(x, mean - half, mean + half, **shade)

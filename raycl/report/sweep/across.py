@@ -14,7 +14,8 @@ from raycl.report.fairness import TOLD
 from raycl.report.formatting import plural
 from raycl.report.scores import Metric
 from raycl.report.statistics import SPREADS
-from raycl.report.sweep.best import Scored, metrics_of
+from raycl.report.sweep import choice
+from raycl.report.sweep.best import Scored
 from raycl.report.sweep.grid import Grid, without
 from raycl.sweep.document import known_key
 from raycl.sweep.settings import known_keys
@@ -26,9 +27,9 @@ Cells = Sequence[CellRuns]
 Heading = Callable[[CellRuns], str | None]
 
 
-def table(grid: Grid, columns: str) -> Table:
-    layout = _Layout(grid, known_key(str(columns).strip(), known_keys(), "--columns"))
-    words, metrics, headings = layout.key.replace("_", " "), metrics_of(grid), layout.headings
+def table(grid: Grid, columns: str, metrics: Sequence[Metric]) -> Table:
+    layout = _Layout(grid, known_key(str(columns).strip(), known_keys(), "--columns"), metrics)
+    words, headings = layout.key.replace("_", " "), layout.headings
     sections = list(map(layout.section, layout.stream_groups()))
     corner = "" if layout.key == "method" else f"Method / {words}"
     counts = {len(runs.done) for runs in grid.cells} - {0}
@@ -37,7 +38,7 @@ def table(grid: Grid, columns: str) -> Table:
     notes = [*layout.repeated(), *layout.scored.notes, *layout.unshown()]
     return Table(
         name="results",
-        title=f"Final accuracy and forgetting by {words}",
+        title=f"{choice.title(metrics)} by {words}",
         caption=f"Mean over {seeds}{spread}.{layout.scored.legend}",
         align="l" + "r" * len(metrics) * len(headings),
         header=[
@@ -55,14 +56,14 @@ def table(grid: Grid, columns: str) -> Table:
 class _Layout:
     """Making the sections collects what the notes must say of them."""
 
-    def __init__(self, grid: Grid, key: str) -> None:
+    def __init__(self, grid: Grid, key: str, metrics: Sequence[Metric]) -> None:
         self.grid, self.key = grid, key
         self.headings = self._headings()
         columns = {
             heading: [runs for runs in grid.cells if self.heading(runs) in (heading, None)]
             for heading in self.headings
         }
-        self.scored = Scored(grid, metrics_of(grid), columns)
+        self.scored = Scored(grid, metrics, columns)
         others = without(grid.shown.columns, [key])
         self._stream_keys = [other for other in others if other in grid.of_streams]
         self._row_keys = without(others, grid.of_streams)
@@ -114,7 +115,7 @@ class _Layout:
                 self._note(", ".join(filter(None, [title, name])), line, without(self._row_keys, keys))
                 hidden = [*self.grid.shown.columns, *self.grid.of_streams, self.key]
                 self._by_default += without(varying([runs.settings for runs in line]), hidden)
-                scores = (entry for metric in metrics_of(self.grid) for entry in self._scores(line, metric))
+                scores = (entry for metric in self.scored.metrics for entry in self._scores(line, metric))
                 rows.append([Entry(line[0].marked(name) if down else name), *scores])
         return Section(rows, title)
 

@@ -1,6 +1,6 @@
 """A sweep's report, put together from its stored runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
@@ -10,8 +10,9 @@ from raycl.report import footnotes, results, text
 from raycl.report.cells import cells, spelt, varying, with_printed_names
 from raycl.report.document import Figure, Report, Table
 from raycl.report.formatting import plural
+from raycl.report.scores import TASK_IL, Metric
 from raycl.report.statistics import SPREADS
-from raycl.report.sweep import across, differences, figures, tables
+from raycl.report.sweep import across, choice, differences, figures, tables
 from raycl.report.sweep.grid import Grid
 from raycl.sweep import Sweep
 
@@ -25,6 +26,7 @@ def build(
     baseline: Mapping[str, str],
     columns: str | None = None,
     spread: str = "ci95",
+    scores: str | Sequence[str] | None = None,
 ) -> Report:
     if spread not in SPREADS:
         raise InputError(f"--spread: {spread!r} is not valid: should be {' or '.join(SPREADS)}")
@@ -35,14 +37,18 @@ def build(
     if plan.waiting:
         lead.append(f"{plural(len(plan.waiting), 'more run')} will follow, once tuning has finished.")
     printed = Grid(sweep, with_printed_names(grid.cells), spread)
-    items = _items(printed, baseline)
+    chosen = [] if scores is None else choice.named(scores, grid.cells)
+    metrics = chosen or choice.by_default(grid.cells)
+    items = _items(printed, baseline, metrics)
     # Programs read CSV, so it names methods as the sweep does.
-    for item, as_typed in zip(items, _items(grid, baseline), strict=True):
+    for item, as_typed in zip(items, _items(grid, baseline, metrics), strict=True):
         item.records = as_typed.records
     if columns is not None:
         by_cell, *others = items
+        # Each score takes a column for every value, so there is room for fewer.
+        metrics = chosen or choice.by_default(grid.cells, further=[TASK_IL])
         items = [
-            replace(across.table(printed, columns), records=by_cell.records),
+            replace(across.table(printed, columns, metrics), records=by_cell.records),
             replace(by_cell, name="cells", title="Every cell", records=()),
             *others,
         ]
@@ -51,8 +57,8 @@ def build(
     return Report(sweep.name, [*lead, *caveats, *_provenance(grid)], items)
 
 
-def _items(grid: Grid, baseline: Mapping[str, str]) -> list[Table | Figure]:
-    tabled = [tables.final_scores(grid), tables.unfinished(grid), differences.table(grid, baseline)]
+def _items(grid: Grid, baseline: Mapping[str, str], metrics: Sequence[Metric]) -> list[Table | Figure]:
+    tabled = [tables.final_scores(grid, metrics), tables.unfinished(grid), differences.table(grid, baseline)]
     return [*filter(None, tabled), *figures.of_grid(grid)]
 
 

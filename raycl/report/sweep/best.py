@@ -3,15 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from raycl.report.cells import CellRuns, score_columns
+from raycl.report.cells import CellRuns
 from raycl.report.document import Entry
 from raycl.report.fairness import is_told_unlike_others
-from raycl.report.scores import FORGETTING_PERCENT, METRICS, Metric
+from raycl.report.scores import Metric
+from raycl.report.sweep import choice
 from raycl.report.sweep.grid import Grid, by_stream
-
-
-def metrics_of(grid: Grid) -> list[Metric]:
-    return [*(METRICS[score] for score in score_columns(grid.cells)), FORGETTING_PERCENT]
 
 
 class Scored:
@@ -20,7 +17,7 @@ class Scored:
     def __init__(
         self, grid: Grid, metrics: Sequence[Metric], columns: Mapping[str, Sequence[CellRuns]]
     ) -> None:
-        self._grid = grid
+        self._grid, self.metrics = grid, metrics
         self._best = {
             (runs.cell.id, metric.name, heading)
             for heading, column in columns.items()
@@ -42,7 +39,8 @@ class Scored:
     @property
     def notes(self) -> list[str]:
         reasons = dict.fromkeys(filter(None, (_why_not(runs) for runs in self._grid.cells if runs.done)))
-        return [f"Never bold: {'; '.join(reasons)}."] * bool(self._best and reasons)
+        never = [f"Never bold: {'; '.join(reasons)}."] * bool(self._best and reasons)
+        return [*choice.notes(self.metrics, self._grid.cells), *never]
 
 
 def _why_not(runs: CellRuns) -> str:
@@ -56,8 +54,9 @@ def _why_not(runs: CellRuns) -> str:
 
 def _best(column: Sequence[CellRuns], metric: Metric) -> list[CellRuns]:
     """All that are printed like the best. A cell with no rival is the best of nothing."""
-    means = [(runs, point.mean) for runs in column if not _why_not(runs) and (point := metric.point(runs))]
-    if len(means) < 2:
+    rivals = [runs for runs in column if not _why_not(runs)]
+    means = [(runs, point.mean) for runs in rivals if (point := metric.point(runs))]
+    if len(means) < 2 or any(map(metric.is_newer_than, rivals)):
         return []
     best = metric.text(metric.best(mean for _, mean in means))
     return [runs for runs, mean in means if metric.text(mean) == best]

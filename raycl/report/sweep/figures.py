@@ -7,7 +7,7 @@ from typing import Literal
 
 from raycl.grouping import groups
 from raycl.record import Row
-from raycl.report import footnotes, scores, text
+from raycl.report import curves, footnotes, scores, text
 from raycl.report.cells import CellRuns
 from raycl.report.document import Figure, Heatmap, Note, Panel, Series
 from raycl.report.fairness import POOLED, is_told_the_task
@@ -45,7 +45,7 @@ def of_grid(grid: Grid) -> list[Figure]:
     if any(runs.lacks_pooled for runs in grid.cells):
         warnings.append(_OLDER)
     against = [figure for key in grid.numeric_axes() for figure in _against(grid, key)]
-    drawn = [*_over_tasks(grid), *against, *_bytes(grid), _matrices(grid)]
+    drawn = [*_over_tasks(grid), *_within_tasks(grid), *against, *_bytes(grid), _matrices(grid)]
     return [
         dataclasses.replace(
             figure, warnings=warnings, notes=[*figure.notes, *map(Note, [*warnings, *explained])]
@@ -81,6 +81,28 @@ def _over_tasks(grid: Grid) -> list[Figure]:
     return _paged(grid, "over-tasks", "Accuracy over tasks", caption, streams)
 
 
+def _within_tasks(grid: Grid) -> list[Figure]:
+    streams = [
+        [
+            Panel(
+                title,
+                "Steps",
+                [curves.within_tasks(name, runs, earlier) for name, (runs, *_) in lines.items()],
+                "steps",
+                metric,
+            )
+            for title, lines in _facets(grid, list(filter(curves.has_curve, stream)), ())
+            for metric, earlier in (("earlier_accuracy", True), ("accuracy", False))
+        ]
+        for stream in grid.streams
+    ]
+    caption = (
+        "The mean accuracy on the earlier tasks, and on all tasks so far, at each test. A dashed line is the "
+        f"start of a task, and a dip just after it is the stability gap. {_means(grid)}"
+    )
+    return _paged(grid, "within-tasks", "Accuracy within tasks", caption, streams, columns=2)
+
+
 def _against(grid: Grid, key: str) -> list[Figure]:
     def series(name: str, line: Line, metric: Metric) -> Series:
         if _has(line[0], key):
@@ -93,9 +115,9 @@ def _against(grid: Grid, key: str) -> list[Figure]:
         lines = groups(stream, lambda runs: runs.label(without(grid.keys, [key])))
         # A cell with one value of the setting is in no line. One that has no such setting is a level.
         lines = [[runs for runs in line if _has(runs, key)] or line for line in lines]
-        curves = [line for line in lines if _has(line[0], key) and len(line) > 1]
+        sloped = [line for line in lines if _has(line[0], key) and len(line) > 1]
         with_levels = [line for line in lines if len(line) > 1 or not _has(line[0], key)]
-        fitting = with_levels if curves and len(with_levels) <= LINES_A_PANEL else curves
+        fitting = with_levels if sloped and len(with_levels) <= LINES_A_PANEL else sloped
         shown = [runs for line in fitting for runs in line]
         metric = scores.leading(stream)
         streams.append(

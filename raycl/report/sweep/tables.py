@@ -9,15 +9,15 @@ from raycl.report import footnotes, formatting, text
 from raycl.report.cells import GAPS, CellRuns, typed, varying
 from raycl.report.document import Entry, Note, Section, Table
 from raycl.report.fairness import is_told_the_task
-from raycl.report.scores import POOLED_ACCURACY, Metric, kept_bytes, network_bytes
+from raycl.report.scores import METRICS, Metric, kept_bytes, network_bytes
 from raycl.report.statistics import SPREADS
-from raycl.report.sweep.best import Scored, metrics_of
+from raycl.report.sweep import choice
+from raycl.report.sweep.best import Scored
 from raycl.report.sweep.grid import Grid, with_settings, without
 
 
-def final_scores(grid: Grid) -> Table:
+def final_scores(grid: Grid, metrics: Sequence[Metric]) -> Table:
     columns = grid.shown.columns
-    metrics = metrics_of(grid)
     entries = Scored(grid, metrics, {"": grid.cells})
     noted = any(runs.notes for runs in grid.cells)
 
@@ -34,17 +34,18 @@ def final_scores(grid: Grid) -> Table:
         notes.append(f"Rows also differ, by their defaults, in: {', '.join(hidden)}.")
     header = [*columns, *(metric.title for metric in metrics), "n", "Kept", "Network", *["Note"] * noted]
     keys = _every_key(grid)
+    every = list(dict.fromkeys([*choice.by_default(grid.cells, further=()), *METRICS.values()]))
     ruled = grid.streams if len(grid.streams) < len(grid.cells) else [grid.cells]
     return Table(
         name="results",
-        title="Final accuracy and forgetting",
+        title=choice.title(metrics),
         caption=f"Mean over the n seeds that finished ± {SPREADS[grid.spread]}.{entries.legend} Kept is the "
         "memory and other state that a method carries from task to task, beside its network.",
         align="l" * len(columns) + "r" * (len(metrics) + 3) + "l" * noted,
         header=[list(map(Entry, header))],
         sections=[Section(list(map(row, stream))) for stream in ruled],
         notes=list(map(Note, notes)),
-        records=[_record(runs, keys, metrics, grid.spread) for runs in grid.cells],
+        records=[_record(runs, keys, every, grid.spread) for runs in grid.cells],
     )
 
 
@@ -61,9 +62,9 @@ def _bytes(count: float) -> str:
     return formatting.size(count) if count >= 1000 else f"{count:.0f} B"
 
 
-def _record(runs: CellRuns, keys: Sequence[str], shown: Sequence[Metric], spread: str) -> Row:
+def _record(runs: CellRuns, keys: Sequence[str], metrics: Sequence[Metric], spread: str) -> Row:
     record: Row = {}
-    for metric in dict.fromkeys([*shown, POOLED_ACCURACY]):
+    for metric in metrics:
         point = metric.point(runs)
         record[metric.name] = point and point.mean
         record |= {f"{metric.name}_{kind}": point and point.spread(kind) for kind in ("ci95", spread)}
