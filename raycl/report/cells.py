@@ -9,8 +9,9 @@ from typing import cast
 
 import pyarrow as pa
 
-from raycl.component import Component, Scalar
+from raycl.component import Component, Scalar, fold
 from raycl.errors import InputError
+from raycl.methods import method
 from raycl.record import Row
 from raycl.report import fairness
 from raycl.spec import Cell
@@ -111,7 +112,9 @@ def _printed_name(part: type[Component]) -> str:
     name = vars(part).get("printed_name", "")
     if not isinstance(name, str):
         raise InputError(f"{part.origin()}: printed_name: that of {part.name} should be text, not {name!r}")
-    return " ".join(name.split()) or part.name
+    name = " ".join(name.split()) or part.name
+    posing = method.replaces_built_in(part) and name == method.built_in[fold(part.name)].printed_name
+    return f"{name} (plug-in)" if posing else name
 
 
 def leading_score(cells: Sequence[CellRuns]) -> str:

@@ -1,12 +1,14 @@
 """What a reader must be told beside a sweep's scores, a sentence or two each. Every format prints these."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import itemgetter
 
+from raycl.component import Scalar
 from raycl.grouping import groups
 from raycl.report import fairness
 from raycl.report.cells import CellRuns, score_columns, typed, varying
 from raycl.report.defaults import ShownSettings
+from raycl.sweep.settings import REGISTRIES
 
 TRAINING_KEYS = ("lr", "epochs", "optimizer", "hidden", "replay_batch", "write_after")
 POOLING = (
@@ -63,7 +65,7 @@ def unequal_training(cells: Sequence[CellRuns], shown: Collection[str]) -> list[
     for stream in streams:
         for key in (key for key in varying(stream) if key in TRAINING_KEYS and key not in shown):
             values = "; ".join(
-                f"{typed(alike[0][key])} for {_listed(str(settings['method']) for settings in alike)}"
+                f"{typed(alike[0][key])} for {_listed(_holder(settings, key, stream) for settings in alike)}"
                 for alike in groups((s for s in stream if key in s), itemgetter(key))
             )
             where = f" on {stream[0]['stream']}" * (len(streams) > 1)
@@ -71,9 +73,31 @@ def unequal_training(cells: Sequence[CellRuns], shown: Collection[str]) -> list[
     return lines
 
 
+def _holder(settings: Mapping[str, Scalar], key: str, stream: Sequence[Mapping[str, Scalar]]) -> str:
+    """A cell's method, and its memory's size if the method's value for a setting depends on that."""
+    own = [other for other in stream if other["method"] == settings["method"]]
+    by_size = {key, "buffer_size"} <= set(varying(own))
+    return (
+        f"{settings['method']} with {settings['buffer_size']} slots" if by_size else str(settings["method"])
+    )
+
+
+def plug_ins(parts: Iterable[tuple[str, str]]) -> list[str]:
+    """`parts` are the kind and the name of each plug-in that has taken a built-in's name."""
+    return [
+        f"The {REGISTRIES[kind].noun} {name} is a plug-in, not raycl's own of that name."
+        for kind, name in dict.fromkeys(parts)
+    ]
+
+
 def caveats(cells: Sequence[CellRuns]) -> list[str]:
-    """How the runs or their data fall short of a full test. One that holds for only some data names it."""
-    lines = []
+    """How the runs or their data are not what they seem. One that holds for only some data names it."""
+    lines = plug_ins(
+        (kind, part.name)
+        for runs in cells
+        for kind, part in runs.cell.parts.items()
+        if kind in REGISTRIES and REGISTRIES[kind].replaces_built_in(type(part))
+    )
     if departures := sorted({key for runs in cells for key in runs.cell.departures}):
         lines.append(f"Reduced runs depart from their paper in: {', '.join(departures)}.")
     having: dict[str, list[str]] = {}

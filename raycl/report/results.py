@@ -43,8 +43,7 @@ def is_outdated(settings: str, revisions: str) -> bool:
     names, then = json.loads(settings), json.loads(revisions)
     parts: dict[str, Any] = {"training": Training}
     for kind in then.keys() & REGISTRIES.keys():
-        # A plug-in may have a built-in's name. Its revision is a digest, and a built-in's a small number.
-        built_in = bool(re.fullmatch(r"\d{1,4}([+.].*)?", str(then[kind])))
+        built_in = _is_built_in(then[kind])
         part = (
             REGISTRIES[kind].built_in.get(fold(names[kind]))
             if built_in
@@ -53,6 +52,22 @@ def is_outdated(settings: str, revisions: str) -> bool:
         if part and part.is_built_in() == built_in:
             parts[kind] = part
     return any(then.get(kind, revision) != revision for kind, revision in revisions_of(parts).items())
+
+
+def replaced_parts(settings: Row, revisions: str) -> list[tuple[str, str]]:
+    """The kind and the name of each plug-in of a stored run that has a built-in's name."""
+    return [
+        (kind, settings[kind])
+        for kind, revision in json.loads(revisions).items()
+        if kind in REGISTRIES
+        and not _is_built_in(revision)
+        and fold(settings[kind]) in REGISTRIES[kind].built_in
+    ]
+
+
+def _is_built_in(revision: int | str) -> bool:
+    """A plug-in may have a built-in's name. Its revision is a digest, and a built-in's a small number."""
+    return bool(re.fullmatch(r"\d{1,4}([+.].*)?", str(revision)))
 
 
 def _expanded(rows: pa.Table, settings: list[Row], outdated: list[bool]) -> pa.Table:

@@ -12,12 +12,14 @@ from raycl.report.cells import GAPS, CellRuns, heading, mean_and_spread, score_c
 from raycl.report.defaults import shown_settings
 from raycl.report.fairness import MEAN, POOLED, TOLD
 from raycl.report.formatting import duration, plural, table
-from raycl.report.results import OUTCOMES
+from raycl.report.results import OUTCOMES, replaced_parts
 from raycl.streams import stream
 from raycl.sweep import Plan
 from raycl.sweep.cost import cost, total_seconds
+from raycl.sweep.settings import REGISTRIES
 
 STATUSES = ("done", *GAPS)
+_LABELS = ("reduced", "outdated", "plug-in")
 
 
 def tally(cells: Sequence[CellRuns]) -> str:
@@ -99,8 +101,10 @@ def runs_table(results: pa.Table) -> str:
     distinct = set(zip(*(results[name].to_pylist() for name in names), strict=True))
     keys = telling_keys([dict(zip(names, values, strict=True)) for values in distinct])
     shown = {*keys, "stream", "run_id", "seed", "status", MEAN, POOLED, "forgetting", "seconds"}
-    shown |= {"reduced", "outdated"}
+    shown |= {"reduced", "outdated", "revisions", *REGISTRIES}
     rows = results.select([name for name in results.column_names if name in shown]).to_pylist()
+    for row in rows:
+        row["plug-in"] = replaced_parts(row, row["revisions"])
     scores = [POOLED] * any(map(_pooling_matters, rows)) + [MEAN, "forgetting"]
     lines = [
         [
@@ -110,12 +114,13 @@ def runs_table(results: pa.Table) -> str:
             row["status"],
             *(_percent(row[score]) for score in scores),
             None if row["seconds"] is None else duration(row["seconds"]),
-            ", ".join([*(label for label in ("reduced", "outdated") if row[label]), *[TOLD] * _is_told(row)]),
+            ", ".join([*(label for label in _LABELS if row[label]), *[TOLD] * _is_told(row)]),
         ]
         for row in rows
     ]
     header = ["run_id", *keys, "seed", "status", *map(heading, scores), "time", "note"]
-    return table(header, lines)
+    notes = footnotes.plug_ins(part for row in rows for part in row["plug-in"])
+    return "\n".join([table(header, lines), *(f"Where noted: {note}" for note in notes)])
 
 
 def _percent(value: float | None) -> str | None:

@@ -64,9 +64,8 @@ def _items(grid: Grid, baseline: Mapping[str, str], metrics: Sequence[Metric]) -
 
 def _provenance(grid: Grid) -> list[str]:
     varied = varying(grid.settings)
-    shared = {
-        key: value for settings in grid.settings for key, value in settings.items() if value is not None
-    }
+    active = (runs.cell.active_settings for runs in grid.cells)
+    shared = {key: value for settings in active for key, value in settings.items() if value is not None}
     lines = [f"Equal wherever they apply: {spelt(shared, (key for key in shared if key not in varied))}."]
     rows = [row for runs in grid.cells for row in runs.done.values()]
     used = {name: sorted({row[key] for row in rows} - {None}) for key, name in _PLATFORM.items()}
