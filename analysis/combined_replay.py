@@ -64,7 +64,7 @@ def table2(cells: list[PaperCell]) -> Table:
     block = Block([Line(name, pick(cells, method=method)) for method, name in METHODS.items()])
     title = "Accuracy and forgetting with a memory of one sample per class"
     metrics = [ACCURACY, dataclasses.replace(FORGETTING, digits=4)]
-    return layout.table(2, title, "Method", list(STREAMS.values()), metrics, [block])
+    return layout.table(2, title, "Method", dict.fromkeys(STREAMS.values(), metrics), [block])
 
 
 def both(paper: Paper, title: str, cells: list[PaperCell], key: str, x_label: str) -> list[Panel]:

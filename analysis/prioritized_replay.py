@@ -84,7 +84,8 @@ def build(stored: pa.Table, seeds: int | None = None) -> Report:
     figures = [figure(paper, 1, cells[3]), figure(paper, 2, cells[4])]
     every = [cell for some in cells.values() for cell in some]
     made = [claim for stream in STREAMS for claim in claims(stream, pick(every, stream=stream))]
-    judged = [verdicts(made, [POOLING]), evidence(made), agreement.table(every, STREAMS)]
+    gaps = agreement.table(every, STREAMS)
+    judged = [verdicts(made, [POOLING]), evidence(made), gaps if gaps.records else None]
     tuned = [
         tuning.table(load(shipped()[sweep], Selection(seeds)), stored, f"{names[stream]}, tuned", names)
         for sweep, stream in TUNED.items()
@@ -119,7 +120,7 @@ def table(number: int, cells: list[PaperCell]) -> Table:
     if pick(cells, method="finetune"):
         blocks.append(Block([baselines(cells, *pair) for pair in BASELINE_ROWS], "Baselines, with no memory"))
     title, metrics = f"{subject(cells)} and task", [*accuracies(cells), FORGETTING]
-    return layout.table(number, title, "Episodic memory", list(METHODS.values()), metrics, blocks)
+    return layout.table(number, title, "Episodic memory", dict.fromkeys(METHODS.values(), metrics), blocks)
 
 
 def baselines(cells: list[PaperCell], left: str, right: str | None) -> Line:

@@ -1,4 +1,4 @@
-"""Rewrite analysis/results and the tables of docs/results.md from analysis/store. It trains nothing.
+"""Rewrite analysis/results and the tables of docs/results*.md from analysis/store. It trains nothing.
 
 python analysis/regenerate.py
 """
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import combined_replay
+import dark_experience
 import prioritized_replay
 
 from raycl.report.cells import spelt
@@ -32,11 +33,8 @@ class ShownSearch(NamedTuple):
 
 
 ROOT = Path(__file__).resolve().parents[1]
-STORE, RESULTS, PAGE = (
-    ROOT / "analysis" / "store",
-    ROOT / "analysis" / "results",
-    ROOT / "docs" / "results.md",
-)
+STORE, RESULTS = ROOT / "analysis" / "store", ROOT / "analysis" / "results"
+PAGES = [ROOT / "docs" / "results.md", ROOT / "docs" / "results-der.md"]
 # The part of beyond-the-papers that the store has.
 QUICK_METHODS = "ncm,ridge,finetune,ewc,mas,rwalk,er,agem,mer,derpp,er-ace,gdumb"
 BEYOND = Selection(
@@ -52,8 +50,8 @@ SEARCHES = [
         Selection(set={"stream": "cifar10-features", "epochs": 1}),
     ),
 ]
-LINKS = f"../{RESULTS.relative_to(ROOT).as_posix()}"  # from the page
-# What the page has between a pair of these comments is replaced.
+LINKS = f"../{RESULTS.relative_to(ROOT).as_posix()}"  # from a page
+# What a page has between a pair of these comments is replaced.
 BLOCK = re.compile(r"(?P<start><!-- (?P<name>\S+/\S+) -->\n).*?(?P<end><!-- end -->)", re.DOTALL)
 
 
@@ -62,6 +60,7 @@ def reports(store: Store) -> dict[str, Report]:
     return {
         "prioritized-replay": prioritized_replay.build(stored),
         "combined-replay": combined_replay.build(stored),
+        "dark-experience": dark_experience.build(stored),
         "beyond-the-papers": assembly.build(load("beyond-the-papers", BEYOND), stored, {"method": "er"}),
     }
 
@@ -94,8 +93,8 @@ def has_runs(item: Table | Figure) -> bool:
     return any(record.get("n", 1) for record in item.records)
 
 
-def regenerated() -> tuple[dict[str, bytes], str]:
-    """The files of the results folder, and the page."""
+def regenerated() -> tuple[dict[str, bytes], dict[Path, str]]:
+    """The files of the results folder, and the pages."""
     store, blocks = Store.existing(STORE), {}
     files: dict[str, bytes] = {}
     for name, report in reports(store).items():
@@ -109,18 +108,22 @@ def regenerated() -> tuple[dict[str, bytes], str]:
     searches = {shown.folder: finished(store, shown) for shown in SEARCHES}
     files |= {f"{name}/space.png": plot.draw_space([found]) for name, found in searches.items() if found}
     blocks["combined-replay/searches"] = "\n".join(search_block(s, searches[s.folder]) for s in SEARCHES)
-    page = BLOCK.sub(lambda m: f"{m['start']}{blocks[m['name']]}{m['end']}", PAGE.read_text("utf-8"))
-    return files, page
+    return files, {
+        page: BLOCK.sub(lambda m: f"{m['start']}{blocks[m['name']]}{m['end']}", page.read_text("utf-8"))
+        for page in PAGES
+    }
 
 
 def main() -> None:
-    files, page = regenerated()
+    files, pages = regenerated()
     shutil.rmtree(RESULTS, ignore_errors=True)
     for name, content in files.items():
         (RESULTS / name).parent.mkdir(parents=True, exist_ok=True)
         (RESULTS / name).write_bytes(content)
-    PAGE.write_text(page, "utf-8")
-    print(f"Wrote {PAGE.relative_to(ROOT)}, and {len(files)} files in {RESULTS.relative_to(ROOT)}.")
+    for page, text in pages.items():
+        page.write_text(text, "utf-8")
+    names = ", ".join(str(page.relative_to(ROOT)) for page in pages)
+    print(f"Wrote {names}, and {len(files)} files in {RESULTS.relative_to(ROOT)}.")
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Tables and figures in a paper's layout, with the published values beside ours."""
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from raycl.analysis.footnotes import Footnotes, gap
@@ -30,40 +30,47 @@ class Block(NamedTuple):
 
 
 def table(
-    number: int,
+    name: int | str,
     title: str,
     corner: str,
-    columns: Sequence[str],
-    metrics: Sequence[Metric],
+    columns: Mapping[str, Sequence[Metric]],
     blocks: Sequence[Block],
+    notes: Sequence[str] = (),
 ) -> Table:
-    cells = [s for block in blocks for line in block.lines for s in line.slots if isinstance(s, PaperCell)]
-    footnotes = Footnotes(cells, marked=True)
+    """`name` is its number in the paper, if it has one. `columns` are its headings, each with its scores."""
+    under = list(columns.values())
+    slots = (pair for block in blocks for line in block.lines for pair in zip(line.slots, under, strict=True))
+    scored = [(slot, metrics) for slot, metrics in slots if isinstance(slot, PaperCell)]
+    cells = [cell for cell, _ in scored]
+    footnotes, compared = Footnotes(cells, marked=True), any(cell.published for cell in cells)
     sections = [
-        Section([row for line in lines for row in _rows(line, metrics, footnotes)], heading)
+        Section([row for line in lines for row in _rows(line, under, footnotes, compared)], heading)
         for lines, heading in blocks
     ]
+    whose = [Entry()] * compared
     return Table(
-        name=f"table{number}",
-        number=number,
+        name=f"table{name}" if isinstance(name, int) else name,
+        number=name if isinstance(name, int) else None,
         title=_titled(title, cells),
-        caption=f"{_means(cells, '±')} Below each row, in italics, are the published values.",
-        align="ll" + "r" * len(columns) * len(metrics),
+        caption=_means(cells, "±") + " Below each row, in italics, are the published values." * compared,
+        align="l" * (1 + compared) + "r" * sum(map(len, under)),
         header=[
-            [Entry(), Entry(), *(Entry(column, span=len(metrics)) for column in columns)],
-            [Entry(corner), Entry(), *(Entry(metric.title) for _ in columns for metric in metrics)],
+            [Entry(), *whose, *(Entry(column, span=len(metrics)) for column, metrics in columns.items())],
+            [Entry(corner), *whose, *(Entry(metric.title) for metrics in under for metric in metrics)],
         ],
         sections=sections,
-        notes=footnotes.notes,
+        notes=[*footnotes.notes, *map(Note, notes)],
         warnings=footnotes.warnings,
-        records=[_record(cell, metric) for cell in cells for metric in metrics],
+        records=[_record(cell, metric) for cell, metrics in scored for metric in metrics],
     )
 
 
-def _rows(line: Line, metrics: Sequence[Metric], footnotes: Footnotes) -> list[list[Entry]]:
-    ours = [Entry(line.label), Entry("ours")]
+def _rows(
+    line: Line, under: Sequence[Sequence[Metric]], footnotes: Footnotes, compared: bool
+) -> list[list[Entry]]:
+    ours = [Entry(line.label), *[Entry("ours")] * compared]
     theirs = [Entry(style="quiet"), Entry("paper", style="quiet")]
-    for slot in line.slots:
+    for slot, metrics in zip(line.slots, under, strict=True):
         if isinstance(slot, str):
             ours.append(Entry(slot, span=len(metrics)))
             theirs.append(Entry(span=len(metrics), style="quiet"))
@@ -75,7 +82,7 @@ def _rows(line: Line, metrics: Sequence[Metric], footnotes: Footnotes) -> list[l
         texts = [_published(slot, metric) for metric in metrics]
         first = next((place for place, text in enumerate(texts) if text != "–"), 0)
         theirs += _marked([Entry(text, style="quiet") for text in texts], first, footnotes.of_published(slot))
-    return [ours, theirs]
+    return [ours, theirs] if compared else [ours]
 
 
 def _published(cell: PaperCell, metric: Metric) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import NamedTuple
 
-from raycl.analysis.agreement import CLOSE
+from raycl.analysis.agreement import CLOSE, gaps, points
 from raycl.analysis.claims import NOT_RUN, Claim
 from raycl.analysis.paper import PaperCell
 from raycl.record import Row
@@ -22,8 +22,8 @@ class Part(NamedTuple):
     claims: Sequence[Claim] = ()  # what it is judged by, if the paper gave no values
 
 
-def table(paper: str, parts: Sequence[Part]) -> Table:
-    records = list(map(_record, parts))
+def table(paper: str, parts: Sequence[Part], close: float = CLOSE) -> Table:
+    records = [_record(part, close) for part in parts]
     columns = {"item": "In the paper", "subject": "On", "run": "Run", "seeds": "Seeds", "near": "How near"}
     return Table(
         name="overview",
@@ -36,11 +36,11 @@ def table(paper: str, parts: Sequence[Part]) -> Table:
     )
 
 
-def _record(part: Part) -> Row:
+def _record(part: Part, close: float) -> Row:
     scored = [cell for cell in part.cells if cell.done]
     full = [cell for cell in scored if not cell.reduction]
     verdicts = [f"“{c.text}”: {c.labelled_verdict}" for c in part.claims if c.verdict != NOT_RUN]
-    near = "; ".join(filter(None, [_nearness(full, part.metrics), *verdicts]))
+    near = "; ".join(filter(None, [_nearness(part, close), *verdicts]))
     if scored and not near:
         near = "reduced, so not compared" if part.metrics and not full else "no published values"
     return {
@@ -70,19 +70,12 @@ def _seeds(scored: Sequence[PaperCell]) -> str:
     return run if counts == [wanted] else f"{run} of {wanted}"
 
 
-def _nearness(full: Sequence[PaperCell], metrics: Sequence[Metric]) -> str:
-    gaps, poor = [], 0
-    for cell in full:
-        for metric in metrics:
-            ours, theirs = metric.point(cell), cell.published_value(metric.name)
-            if ours and theirs is not None:
-                gaps.append(ours.mean - theirs)
-                poor += bool(cell.poor_target)
-    if not gaps:
+def _nearness(part: Part, close: float) -> str:
+    if not (found := gaps(part.cells, part.metrics)):
         return ""
-    metric = metrics[0]
-    within = f"{CLOSE} in forgetting" if metric.name == FORGETTING.name else f"{100 * CLOSE:.0f} points"
-    mean, widest = (metric.text(gap, sign="+") for gap in (fmean(gaps), max(gaps, key=abs)))
-    close = sum(abs(gap) <= CLOSE for gap in gaps)
-    text = f"{close} of {len(gaps)} within {within}; mean gap {mean}, widest {widest}"
+    metric, sizes = part.metrics[0], [gap.size for gap in found]
+    within = f"{close} in forgetting" if metric.name == FORGETTING.name else points(close)
+    mean, widest = (metric.text(size, sign="+") for size in (fmean(sizes), max(sizes, key=abs)))
+    near, poor = sum(gap.is_within(close) for gap in found), sum(bool(gap.cell.poor_target) for gap in found)
+    text = f"{near} of {len(found)} within {within}; mean gap {mean}, widest {widest}"
     return text + f"; {poor} against a poor target" * bool(poor)

@@ -3,8 +3,8 @@
 import csv
 import json
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from raycl.component import Scalar
 from raycl.grouping import groups
 from raycl.record import Row
 from raycl.report.cells import CellRuns, departed, spelt
-from raycl.report.results import is_outdated
+from raycl.report.results import is_outdated, replaced_parts
 from raycl.spec import RunSpec
 from raycl.sweep import Selection, load
 from raycl.sweep.document import shipped
@@ -30,7 +30,7 @@ class PoorTarget(NamedTuple):
 
 
 class Variant(NamedTuple):
-    """Stored runs that differ in nothing but the seed, and depart from their paper."""
+    """Stored runs that differ in nothing but the seed, and how they depart from their paper."""
 
     settings: Mapping[str, Scalar]
     departures: Sequence[str]
@@ -67,6 +67,11 @@ class PaperCell(CellRuns):
         value = self.published.get(metric, {}).get("value")
         return float(value) if value else None
 
+    def unless_reduced(self) -> "PaperCell":
+        """With only the runs that may stand beside a published value."""
+        missing = {seed: {"status": "missing"} for seed in self.rows}
+        return replace(self, variant=None, rows=missing) if self.variant else self
+
 
 class Paper:
     """Reads only the store and the shipped sweeps, so it needs no data set."""
@@ -87,10 +92,22 @@ class Paper:
             self._published = list(csv.DictReader(file))
         self._variants = _variants(stored)
 
-    def cells(self, sweep: str, *named_by: str) -> list[PaperCell]:
-        """The cells of a shipped sweep. `named_by` are the settings that name one in a note."""
-        loaded = load(shipped()[sweep], Selection(self._seeds))
-        options = [self._stand_ins(entry, loaded.seeds) for entry in loaded.entries]
+    def cells(
+        self,
+        sweep: str,
+        *named_by: str,
+        protocol: Mapping[str, Scalar] | None = None,
+        reducible: Collection[str] = (),
+    ) -> list[PaperCell]:
+        """The cells of a shipped sweep. `named_by` are the settings that name one in a note.
+
+        `protocol` is what one of the paper's tables sets in all of them; only runs of just that fill those.
+        A stream that is no paper's records no departures, so its reduced runs are those that differ from the
+        sweep in `reducible` settings alone.
+        """
+        protocol = protocol or {}
+        loaded = load(shipped()[sweep], Selection(self._seeds, set=protocol))
+        options = [[] if protocol else self._stand_ins(e, loaded.seeds, reducible) for e in loaded.entries]
         # The reduction that fills most cells comes first, so that neighbours can be compared.
         reach = Counter(variant.kind for variants in options for variant in variants)
         cells = []
@@ -101,7 +118,7 @@ class Paper:
                 found.variant = max(variants, key=lambda v: (reach[v.kind], *_worth(v), str(v.kind)))
                 places = {seed: found.variant.rows.get(seed, {}).get("place") for seed in loaded.seeds}
             found.rows = {seed: self._row(place) for seed, place in places.items()}
-            found.published = self._published_for(found)
+            found.published = self._published_for(found, spelt(protocol, protocol))
             found.poor_target = " ".join(why for where, why in self._poor_targets if found.has(**where))
             found.name = tuple(self._word(found, key) for key in named_by if key in entry.cell.settings)
             cells.append(found)
@@ -114,27 +131,24 @@ class Paper:
         value = found.cell.settings[key]
         return self.names.get(str(value)) or spelt(found.cell.settings, [key])
 
-    def _published_for(self, found: PaperCell) -> dict[str, Row]:
-        settings = found.cell.settings
-        keys = ("stream", "method", "writer", "per_class")
+    def _published_for(self, found: PaperCell, protocol: str) -> dict[str, Row]:
+        settings = {**found.cell.settings, "protocol": protocol}
+        keys = ("stream", "method", "writer", "buffer_size", "protocol")
         wanted = [str(settings.get(key, "")) for key in keys]
         return {row["metric"]: row for row in self._published if [row[key] for key in keys] == wanted}
 
-    def _stand_ins(self, entry: Entry, seeds: Sequence[int]) -> list[Variant]:
+    def _stand_ins(self, entry: Entry, seeds: Sequence[int], reducible: Collection[str]) -> list[Variant]:
         """The variants that equal a cell in all but their departures, and what follows from those."""
         paper = entry.cell.settings
         # Fewer tasks or classes change one measure of the memory; the one that the sweep gives must hold.
         derived = {"tasks"} | SIZE_KEYS - (entry.given.keys() & SIZE_KEYS or {"per_class"})
-        return [
-            variant
-            for variant in self._variants.get((paper["stream"], paper["method"]), [])
-            if any(seed in variant.rows for seed in seeds)
-            and all(
-                variant.settings[key] == value
-                for key, value in paper.items()
-                if key in variant.settings and key not in derived and key not in variant.departures
-            )
-        ]
+        found = []
+        for variant in self._variants.get((paper["stream"], paper["method"]), []):
+            changed = {key for key, value in paper.items() if variant.settings.get(key, value) != value}
+            departures = sorted({*variant.departures, *changed.intersection(reducible)})
+            if departures and changed <= {*derived, *departures} and variant.rows.keys() & seeds:
+                found.append(variant._replace(departures=departures))
+        return found
 
 
 def _worth(variant: Variant) -> tuple[int, int, int]:
@@ -144,19 +158,19 @@ def _worth(variant: Variant) -> tuple[int, int, int]:
 
 
 def _variants(stored: pa.Table) -> dict[tuple[Scalar, Scalar], list[Variant]]:
-    """Reduced runs, by stream and method. Those of older code, or scored on validation rows, are left out."""
+    """By stream and method. Runs of older code, of a plug-in or scored on validation rows are left out."""
     columns = ["settings", "revisions", "data", "departures", "seed", "status", "steps"]
     rows = [row | {"place": place} for place, row in enumerate(stored.select(columns).to_pylist())]
     variants: dict[str, Variant] = {}
-    for alike in groups(
-        (row for row in rows if row["departures"]), lambda row: tuple(map(row.get, columns[:3]))
-    ):
+    for alike in groups(rows, lambda row: tuple(map(row.get, columns[:3]))):
         text, revisions, data, departures = (alike[0][column] for column in columns[:4])
         settings = json.loads(text)
-        if settings["score_on"] == "test" and not is_outdated(text, revisions):
+        other_code = is_outdated(text, revisions) or replaced_parts(settings, revisions)
+        if settings["score_on"] == "test" and not other_code:
             # One data set may have been stored under two names, and two under one.
             key = json.dumps([settings | {"dataset": data}, revisions], sort_keys=True)
-            variant = variants.setdefault(key, Variant(settings, departures.split(", "), data, {}))
+            keys = departures.split(", ") if departures else []
+            variant = variants.setdefault(key, Variant(settings, keys, data, {}))
             variant.rows.update({row["seed"]: row for row in alike})
     found = groups(variants.values(), lambda v: (v.settings["stream"], v.settings["method"]))
     return {(alike[0].settings["stream"], alike[0].settings["method"]): alike for alike in found}

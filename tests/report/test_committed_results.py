@@ -36,9 +36,9 @@ def test_the_committed_tables_are_what_the_store_gives(script, monkeypatch, list
     """Pictures differ between versions of Matplotlib, so the numbers that they draw are compared."""
     monkeypatch.setattr("raycl.report.formats.charts.pictures", lambda figure: {"png": b"", "pdf": b""})
     monkeypatch.setattr("raycl.searching.plot.draw_space", lambda halvings: b"")
-    files, page = script.regenerated()
+    files, pages = script.regenerated()
     committed = {f.relative_to(script.RESULTS).as_posix(): f.read_bytes() for f in script.RESULTS.glob("*/*")}
-    assert page == script.PAGE.read_text("utf-8")
+    assert pages == {page: page.read_text("utf-8") for page in script.PAGES}
     assert files.keys() == committed.keys()
     for name, content in files.items():
         if name.endswith(".csv"):
@@ -61,8 +61,8 @@ def test_the_store_holds_only_rows_of_listed_code(script):
 
 
 def test_the_pages_links_lead_to_files(script):
-    links = re.findall(r"\]\((\.\./[^)#]+)", script.PAGE.read_text("utf-8"))
-    assert len(links) > 5 and all((script.PAGE.parent / link).exists() for link in links)
+    links = re.findall(r"\]\((\.\./[^)#]+)", "".join(page.read_text("utf-8") for page in script.PAGES))
+    assert len(links) > 5 and all((ROOT / "docs" / link).exists() for link in links)
 
 
 def test_a_search_is_shown_once_it_is_finished(script, row_of):

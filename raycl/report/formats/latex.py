@@ -110,7 +110,7 @@ def _table(table: Table) -> Iterator[str]:
         if entry.span > 1:  # groups of columns stand apart
             columns[column] = _GAP + columns[column]
     rows = (row for section in table.sections for row in (*table.header, *section.rows))
-    letters = max(sum(len(entry.text) + len(entry.spread) + 2 for entry in row) for row in rows)
+    letters = max((sum(len(e.text) + len(e.spread) + 2 for e in row) for row in rows), default=0)
     kind = "table*" if letters > ONE_COLUMN else "table"
     pages = _pages(table.sections)
     for number, sections in enumerate(pages):
