@@ -52,6 +52,7 @@ file_mounts:
   ~/raycl/raycl: raycl
   ~/raycl/sweeps: sweeps
   ~/raycl/analysis/combined_replay.py: analysis/combined_replay.py
+  ~/raycl/analysis/dark_experience.py: analysis/dark_experience.py
   ~/raycl/analysis/prioritized_replay.py: analysis/prioritized_replay.py
   ~/raycl/analysis/published.csv: analysis/published.csv
 rsync_exclude: ["**/__pycache__"]

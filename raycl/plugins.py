@@ -119,11 +119,12 @@ def _execute(source: bytes, path: Path, module: ModuleType) -> None:
 
 
 def _fix_revisions(modules: set[str], callers: set[str]) -> dict[Path, bytes]:
-    """Running a part may change its globals, but must not change its ids. Gives the files loaded by their paths.
+    """Running a part may change its globals, but must not change its ids.
 
     A part that uses a module which the caller has imported is left open: the caller may yet change that one.
+    The result is the text of each file that a part has from loading it by its path.
     """
-    by_path = {}
+    by_path: dict[Path, bytes] = {}
     for part in [part for part in Registry.parts() if part.__module__ in modules and not part.is_built_in()]:
         found = part.fingerprint()
         if not found.modules & callers:

@@ -91,13 +91,10 @@ def another(cell, part, key):
 @given(blocks)
 def test_every_setting_in_use_changes_the_id(block):
     first = cell(block)
-    ids = {first.id}
+    ids, fixed = {first.id}, {"weights", "per_class", *first.method.ignores}
+    fixed |= {"normalize"} if first.method.reconstructs else set()
     for part in first.parts.values():
-        for key in part.settings().keys() - {
-            "weights",
-            "per_class",
-            *["normalize"] * first.method.reconstructs,
-        }:
+        for key in part.settings().keys() - fixed:
             changed = {k: v for k, v in block.items() if (k, key) != ("per_class", "buffer_size")}
             if key == "phase":
                 changed.pop("tasks", None)
