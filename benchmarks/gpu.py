@@ -143,9 +143,10 @@ def extraction(device: str, small: bool) -> dict[str, Any]:
     return {"extraction": size, **rates}
 
 
-def results(device: str, small: bool) -> Iterator[dict[str, Any]]:
+def results(device: str, small: bool, checked: bool = False) -> Iterator[dict[str, Any]]:
     yield {"hardware": machine.hardware(device), "torch": str(torch.__version__), "small": small}
-    yield from checks(device, "finetune" if small else None)
+    if not checked:
+        yield from checks(device, "finetune" if small else None)
     yield extraction(device, small)
     counts = [1, 2] if small else [n for n in (1, 4, 8, 16) if n <= (os.cpu_count() or 1)]
     with ProcessPoolExecutor(max(counts), multiprocessing.get_context("spawn")) as pool:
@@ -157,12 +158,15 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
     parser.add_argument("--small", action="store_true", help="only to see that the script works")
+    parser.add_argument(
+        "--checked", action="store_true", help="`raycl check --device cuda` has passed already"
+    )
     parser.add_argument("--out", type=Path, default=Path("gpu.jsonl"))
     options, start = parser.parse_args(), time.time()
     if options.device == "cuda" and not torch.cuda.is_available():
         parser.error("torch finds no GPU")
     with tempfile.TemporaryDirectory() as os.environ["RAYCL_HOME"], options.out.open("a") as out:
-        for result in results(options.device, options.small):
+        for result in results(options.device, options.small, options.checked):
             for file in (out, sys.stdout):
                 print(json.dumps(result), file=file, flush=True)
             if result.get("fault"):

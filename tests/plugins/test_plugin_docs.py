@@ -11,7 +11,7 @@ FILES = dict(re.findall(r"```\w+\n# (\S+)\n(.*?)```", (ROOT / "docs" / "plugins.
 def test_the_examples_pass_the_battery_and_run(plugin):
     paths = {name: plugin(text, name, header="") for name, text in FILES.items()}
     parts = components(str(paths["lwf.py"])) + components(str(paths["parts.py"]))
-    assert len(parts) == 4
+    assert len(parts) == 6
     assert not [finding for part in parts for finding in examine(*part) if finding.verdict == "FAILED"]
     assert raycl.run("lwf.yaml", seeds=1, address="none")["status"].to_pylist() == ["done"] * 4
     base = {"stream": "evens-then-odds", "dataset": "digits", "network": "small-cnn", "writer": "hardest"}
