@@ -1,7 +1,7 @@
 # Online learning on CIFAR-100, by the protocol and with the best settings of Soutif-Cormerais et al. (2023).
 #
 # Command:  raycl run online-cifar100
-# Cost:     25 runs; an estimated 53 hours on one CPU core.
+# Cost:     25 runs; an estimated 62 hours on one CPU core.
 # Expected: no published value is set against it. The survey tests after every batch, and this after every 25.
 name: online-cifar100
 seeds: 5

@@ -18,5 +18,7 @@ class ExperienceReplay(Method):
 
     def loss(self, net: Net, new: Batch, old: Batch | None, state: State) -> torch.Tensor:
         rows = new + old
+        if old is None or not self.reinjections:
+            return F.cross_entropy(net.logits(rows), rows.y)
         losses = F.cross_entropy(net.logits(rows), rows.y, reduction="none")
-        return losses.mean() if old is None else replay_mean(losses, len(new), self.reinjections + 1)
+        return replay_mean(losses, len(new), self.reinjections + 1)

@@ -32,7 +32,7 @@ def speed_up(layer: nn.Module) -> None:
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """x Wᵀ + b."""
-    if not _suits_onednn(x, weight):
+    if not (_has_onednn() and _suits_onednn(x, weight)):
         return F.linear(x, weight, bias)
     return _Linear.apply(x, weight, bias) if torch.is_grad_enabled() else _product(x, weight, bias)
 
@@ -84,7 +84,7 @@ def _has_onednn() -> bool:
 def _suits_onednn(x: Tensor, weight: Tensor) -> bool:
     rows = x.shape[0] if type(x) is Tensor and x.dim() == 2 else 0
     large = rows >= MIN_ROWS and rows * weight.numel() >= MIN_MULTIPLICATIONS
-    return large and x.dtype == weight.dtype == torch.float32 and _is_plain(x) and _has_onednn()
+    return large and x.dtype == weight.dtype == torch.float32 and _is_plain(x)
 
 
 def _product(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:

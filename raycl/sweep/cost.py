@@ -28,7 +28,6 @@ class Cost(NamedTuple):
 def cost(cell: Cell) -> Cost:
     stream, source, method, training = cell.stream, cell.source, cell.method, cell.training
     weights, multiplications = cell.network.size(source.shape, cell.outputs)
-    replayed = cell.replayed_rows
     rows_a_class = [(part.train / part.classes, part.test / part.classes) for part in source.parts]
     train_a_class, test_a_class = (sum(column) / len(column) for column in zip(*rows_a_class, strict=True))
     if source.validation:
@@ -43,12 +42,15 @@ def cost(cell: Cell) -> Cost:
         held = min(cell.replay.buffer_size if cell.replay else 0, sum(train_rows[: group.stop]))
         passes, rows = method.task_passes(training.epochs, sum(train_rows[i] for i in group), held)
         gradients, covered = method.workload(
-            min(training.batch_size, math.ceil(rows)), replayed if index else 0, index
+            min(training.batch_size, math.ceil(rows)),
+            cell.replayed_rows * bool(index or cell.writes_every_step),
+            index,
         )
         a_step = gradients * a_gradient + 3 * covered * multiplications / TRAIN_MULTIPLICATIONS
         tested = sum(test_rows[i] for i in method.tasks_to_test(group))
-        steps = passes * math.ceil(rows / training.batch_size)
-        tasks.append(steps * a_step + tested * multiplications / TEST_MULTIPLICATIONS)
+        steps = passes * math.ceil(rows / training.batch_size) * training.updates
+        tests = math.ceil(steps / training.eval_every) if training.eval_every and steps else 1
+        tasks.append(steps * a_step + tests * tested * multiplications / TEST_MULTIPLICATIONS)
     return Cost(tasks[0], SECONDS_A_RUN + sum(tasks))
 
 

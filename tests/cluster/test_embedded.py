@@ -82,7 +82,8 @@ def test_embedded_ray_is_guarded_quiet_and_reuses_its_workers(watched, undisturb
     status, errors = ended(driver)
     assert status == 1
     ours = ("watched: ", "24 runs failed", "`raycl results", "Waiting for a node")
-    assert [line for line in errors.splitlines() if not line.startswith(ours)] == []
+    [other] = [line for line in errors.splitlines() if not line.startswith(ours)]
+    assert "own.npz: 92 training and 80 test rows" in other
     assert not list(empty.glob(".ray/*"))
     # The runs that raised shared their packs with others.
     stored = outcomes("store")

@@ -117,5 +117,5 @@ def test_the_docs_estimate_every_shipped_sweep():
             plan = Plan.of(sweep, {})
             hours = total_seconds(plan.specs + plan.waiting) / 3600
             assert int(runs.replace(",", "")) == len(plan.specs + plan.waiting), name
-            assert float(core_hours) == pytest.approx(hours, rel=0.25, abs=0.01), name
+            assert float(core_hours.replace(",", "")) == pytest.approx(hours, rel=0.25, abs=0.01), name
             assert float(gpu_hours) == pytest.approx(hours / CORES_A_GPU, rel=0.25, abs=0.01), name

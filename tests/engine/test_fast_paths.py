@@ -38,7 +38,7 @@ def test_onednn_products_equal_the_plain_ones(monkeypatch, rows):
             nn.Linear(400, 300), nn.Tanh(), nn.Linear(300, 350), nn.Tanh(), nn.Linear(350, 5)
         )
         net = Net(module, 5, SGD(), 0.1, x)
-        assert kernels._suits_onednn(x, module[0].weight) == available
+        assert kernels._suits_onednn(x, module[0].weight)
         gradient = net.gradient(lambda: F.cross_entropy(net(x), y))
         net.descend(lambda: F.cross_entropy(net(x), y))
         return gradient, net.weights, net(x)
