@@ -61,10 +61,10 @@ rsync_exclude: ["**/__pycache__"]
 # needs this minor version of Ray, and may have any Python and torch that raycl accepts.
 setup_commands:
   - python3 -m pip install --user uv
-  - test -d ~/venv || ~/.local/bin/uv venv --python 3.11 ~/venv
+  - test -d ~/venv || ~/.local/bin/uv venv --python 3.14 ~/venv
   - >-
     ~/.local/bin/uv pip install --python ~/venv ~/raycl boto3
-    "ray[default,tune]==2.61.0" torch==2.14.1 torchvision==0.29.1 numpy==2.4.6
+    "ray[default,tune]==2.61.0" torch==2.16.0 torchvision==0.29.2 numpy==2.6.0
   - grep -q venv/bin/activate ~/.bashrc || echo 'source ~/venv/bin/activate' >> ~/.bashrc
 head_setup_commands: []
 worker_setup_commands: []

@@ -43,7 +43,8 @@ class Protocol:
         # For each class, the outputs outside its head.
         self.foreign = torch.ones(cell.source.classes, cell.source.classes, dtype=torch.bool, device=device)
         for task in self.tasks:
-            self.foreign[np.ix_(task.classes, task.classes)] = False
+            own = torch.tensor(task.classes, device=device)
+            self.foreign[own[:, None], own] = False
         torch.manual_seed(spec.seed)
 
     def rows(self, index: int, split: str) -> Rows:
@@ -73,7 +74,7 @@ class Finetune(Protocol):
             self.model.train()
             self.start_task()
             for _ in range(self.settings["epochs"]):
-                order = rng.permutation(len(task.train))
+                order = torch.from_numpy(rng.permutation(len(task.train)))
                 x, y = rows[0][order], rows[1][order]
                 for new in _batches((x, y), self.settings["batch_size"]):
                     self.step(new, self.replayed())

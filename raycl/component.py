@@ -5,7 +5,7 @@ import functools
 import re
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Annotated, Any, ClassVar, Generic, TypeVar, dataclass_transform, get_type_hints
+from typing import Annotated, Any, ClassVar, dataclass_transform, get_type_hints
 
 from raycl.errors import InputError, suggest
 from raycl.revisions import built_in
@@ -147,10 +147,7 @@ class _CodeDigest:
         return owner.fingerprint().digest
 
 
-C = TypeVar("C", bound=Component)
-
-
-class Registry(Mapping[str, type[C]], Generic[C]):
+class Registry[C: Component](Mapping[str, type[C]]):
     """The components of one kind. Called with a name, it is the decorator that adds one.
 
     `kind` is the key that chooses among them. A plug-in may take a built-in's name, and then hides it.

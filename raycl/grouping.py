@@ -1,11 +1,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def groups(items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
+def groups[T](items: Iterable[T], key: Callable[[T], Hashable]) -> list[list[T]]:
     """Items with equal keys, together, in the order first seen."""
     found = defaultdict(list)
     for item in items:

@@ -25,7 +25,7 @@ def moved(
     slots = {sample: slot for slot, sample in enumerate(before.tolist())}
     origins = np.array([slots.get(sample, -1) for sample in after.tolist()], np.int64)
     result = torch.zeros_like(table)
-    result[: len(after)] = table[origins]
+    result[: len(after)] = table[torch.from_numpy(origins)]
     if (origins < 0).any():
-        result[np.flatnonzero(origins < 0)] = keep(after[origins < 0])
+        result[torch.from_numpy(np.flatnonzero(origins < 0))] = keep(after[origins < 0])
     return result

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import ray
 from ray.exceptions import ObjectLostError, RayActorError, RayTaskError
@@ -21,8 +21,6 @@ from raycl.orchestration.extraction import on_cluster
 
 NAMESPACE = "raycl"
 ATTEMPTS = 5
-
-T = TypeVar("T")
 
 
 class Cache:
@@ -92,7 +90,7 @@ class CacheAddress:
 
         self._asking(wait_for)
 
-    def _asking(self, ask: Callable[[Any], T], attempts: int = ATTEMPTS) -> T:
+    def _asking[T](self, ask: Callable[[Any], T], attempts: int = ATTEMPTS) -> T:
         """What a dead cache had put is lost, and a cache dies with the sweep that started it: ask again."""
         try:
             return ask(self.actor())

@@ -2,14 +2,12 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from raycl.component import Scalar, fold
 from raycl.errors import InputError
 from raycl.sweep.document import Value, known_key
 from raycl.sweep.lookup import Lookup
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ def is_list(value: object) -> bool:
     return isinstance(value, Iterable) and not isinstance(value, str)
 
 
-def kept(items: Sequence[T], values: Sequence[Scalar], key: str, wanted: Sequence[str]) -> list[T]:
+def kept[T](items: Sequence[T], values: Sequence[Scalar], key: str, wanted: Sequence[str]) -> list[T]:
     """The items whose value is a wanted one. A wanted value that none has is a mistake."""
     present = dict.fromkeys(values)
     allowed = set()

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 from collections.abc import Collection, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from raycl.augment import NoTransform, transform
 from raycl.component import Component, Registry, Scalar
@@ -17,7 +17,6 @@ from raycl.streams import Stream, stream
 from raycl.sweep.document import Value
 
 Layer = Mapping[str, Value]
-C = TypeVar("C", bound=Component)
 
 REGISTRIES: dict[str, Registry[Any]] = {
     registry.kind: registry for registry in (stream, method, writer, network, optimizer, transform)
@@ -102,7 +101,7 @@ class Draft:
         return self.classes[key].name if key in self.classes.keys() & REGISTRIES.keys() else None
 
 
-def build(cls: type[C], values: Layer) -> C:
+def build[C: Component](cls: type[C], values: Layer) -> C:
     return cls(**{field.name: _typed(cls, field.name, values) for field in dataclasses.fields(cls)})
 
 
@@ -141,7 +140,7 @@ def _plug_in_keys(classes: Mapping[str, type[Component]]) -> set[str]:
     return {key for cls in classes.values() for key in cls.own_keys()}
 
 
-def _choose(registry: Registry[C], values: Layer, foreign: Collection[str]) -> type[C]:
+def _choose[C: Component](registry: Registry[C], values: Layer, foreign: Collection[str]) -> type[C]:
     value = values[registry.kind]
     if "," in str(value.raw):
         raise value.error(registry.kind, f"{value.raw!r} is not one name.{_several(value)}")

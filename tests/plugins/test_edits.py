@@ -17,7 +17,7 @@ from raycl.hashing import digest
 from raycl.revisions.syntax import parse, plain
 from raycl.sweep import load
 
-pytestmark = [pytest.mark.usefixtures("plugin"), pytest.mark.filterwarnings("ignore:.*torch.jit")]
+pytestmark = pytest.mark.usefixtures("plugin")
 
 HEAD = "import dataclasses, enum, functools, importlib, json, os, types, typing, numpy as np, raycl\n"
 METHOD = """
@@ -138,7 +138,7 @@ IN_FILES_ONLY = {
         BY_PATH + "thing = far.Far", far__tools="class Far:\n    def f(_): return 1.5"
     ),
     "a part defined in a helper": {"mine.py": "import tools", "tools.py": case(hook="return 1.5")["mine.py"]},
-    "TorchScript": case("import torch\n@torch.jit.script\ndef thing(x):\n    return 1.5 * x"),
+    "what pickle cannot open": case("thing = (1.5 * x for x in range(3))"),
 }
 EDITS = IN_ONE_TEXT | WITH_HELPERS | IN_FILES_ONLY
 
@@ -240,7 +240,7 @@ def test_a_script_keeps_its_ids_when_it_moves_or_its_sweep_changes():
 
 
 def test_a_text_has_one_digest_in_every_version_of_python():
-    """The same figure was seen with 3.11 and 3.13."""
+    """The same figure was seen with 3.11, 3.13 and 3.14."""
     text = """
 class A(B, k=1):
     async def f(self, a, /, *b, c: int = 1, **d) -> None:

@@ -282,7 +282,7 @@ def _heatmaps(drawn: mpl.Figure, axes: list[Axes], heatmaps: Sequence[Heatmap], 
         ax.set(xticks=ticks, yticks=ticks, ylim=(tasks + 0.5, 0.5), xlabel="Tested on task")
         ax.set_ylabel("" if place % columns else "After task")
         ax.grid(False)
-        for after, on in np.argwhere(~np.isnan(square)) if tasks <= 6 else ():
+        for after, on in np.argwhere(~np.isnan(square)).tolist() if tasks <= 6 else ():
             colour = "black" if square[after, on] > 60 else "white"
             ax.text(
                 on + 1, after + 1, f"{square[after, on]:.0f}", ha="center", va="center", color=colour, size=7
