@@ -195,6 +195,11 @@ class Registry[C: Component](Mapping[str, type[C]]):
         return [part for registry in cls._all for part in registry.values()]
 
     @classmethod
+    def built_ins(cls) -> list[type[Component]]:
+        """Of every kind, whether or not a plug-in hides them."""
+        return [part for registry in cls._all for part in registry.built_in.values()]
+
+    @classmethod
     def forget(cls, module: str) -> None:
         """Remove what a module has added, of every kind."""
         for registry in cls._all:

@@ -101,7 +101,14 @@ def _test_within_task(trainer: "Trainer", schedules: list[Schedule], taken: int)
         for run, schedule in zip(runs, schedules, strict=True):
             stack.enter_context(run.ready_to_test(schedule, taken))
         for group in grouped(runs):
-            for run, hits in zip(group.runs, count_hits(group, runs[0].tested), strict=True):
+            try:
+                found = count_hits(group, runs[0].tested)
+            except KeyError as error:
+                error.add_note(
+                    "`eval_every` tests before `end_task`: set what `predict` reads in `before_test`"
+                )
+                raise
+            for run, hits in zip(group.runs, found, strict=True):
                 if hits:
                     run.scores.add_to_curve(
                         run.steps + taken, run.scores.accuracies(run.tasks, run.tested, hits)

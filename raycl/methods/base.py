@@ -178,6 +178,10 @@ class Method(Component):
             return "needs inputs between 0 and 1, and this stream's are not"
         return None
 
+    def can_test_within_task(self, writes_every_step: bool) -> bool:
+        """If not, `eval_every` does nothing for it."""
+        return True
+
     def task_groups(self, tasks: int) -> list[range]:
         """The tasks that it trains on at once, group by group."""
         return [range(tasks)] if self.joint else [range(index, index + 1) for index in range(tasks)]

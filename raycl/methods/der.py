@@ -6,7 +6,7 @@ from raycl.methods.base import Batch, Method, Net, State, method
 
 
 @method("der")
-class DarkReplay(Method):
+class LogitReplay(Method):
     """Dark experience replay (Buzzega et al., 2020): match the logits that memory rows had when written.
 
     The loss is cross-entropy on the new rows, plus α × the mean, over rows and logits, of the squared error.

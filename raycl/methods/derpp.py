@@ -6,11 +6,11 @@ from typing import Any
 from raycl.component import setting
 from raycl.lazy import F, torch
 from raycl.methods.base import Batch, Net, Network, State, method
-from raycl.methods.der import DarkReplay
+from raycl.methods.der import LogitReplay
 
 
 @method("derpp")
-class DarkReplayPlus(DarkReplay):
+class DarkReplay(LogitReplay):
     """DER++ (Buzzega et al., 2020): match stored logits, and rehearse stored labels.
 
     The loss is `der`'s on one memory batch, plus β × cross-entropy on a second.

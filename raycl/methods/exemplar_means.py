@@ -11,6 +11,9 @@ class ExemplarMeans(Method):
 
     replays = True
 
+    def can_test_within_task(self, writes_every_step: bool) -> bool:
+        return writes_every_step  # or the task's own classes would have no means yet
+
     def before_test(self, net: Net, task: TaskView, state: State) -> None:
         sums = net.weights.new_zeros(net.classes, net.head.in_features)
         for batch in task.memory(100):

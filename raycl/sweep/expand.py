@@ -16,8 +16,9 @@ from raycl.sweep import document
 from raycl.sweep.document import Node, SweepLike, Value
 from raycl.sweep.lookup import Lookup
 from raycl.sweep.resolve import Resolver
+from raycl.sweep.scope import Scope, claimed_by
 from raycl.sweep.selection import Selection, is_list, kept
-from raycl.sweep.settings import PART_KEYS, SIZE_KEYS, Layer, known_keys, stacked
+from raycl.sweep.settings import PART_KEYS, REGISTRIES, SIZE_KEYS, Layer, known_keys, stacked
 
 MAX_RUNS = 1_000_000
 MAX_SEED = 2**32 - 1
@@ -109,7 +110,7 @@ def load(sweep: SweepLike, selection: Selection | None = None) -> Sweep:
     if "seed" in where:
         seeds = kept(seeds, seeds, "seed", where.pop("seed"))
 
-    resolver = Resolver(selection.lookup, plugins.foreign_modules(plugin_files))
+    resolver = Resolver(selection.lookup, _scope(blocks, overrides, plugin_files))
     entries = _entries(resolver, blocks, overrides, where)
     _refuse_unused(resolver, blocks, entries, overrides)
     name = top["name"].value("name").raw if "name" in top else None
@@ -124,6 +125,14 @@ def _plugin(value: Value, lookup: Lookup) -> Path:
     except InputError as error:
         raise value.error("plugins", error) from None
     return path
+
+
+def _scope(blocks: Sequence[_Block], overrides: Layer, plugin_files: Sequence[Path]) -> Scope:
+    foreign = plugins.foreign_modules(plugin_files)
+    grids = [{key: [value] for key, value in overrides.items()}, *(b.base | b.own | b.tune for b in blocks)]
+    names = {(kind, str(value.raw)) for grid in grids for kind in REGISTRIES for value in grid.get(kind, ())}
+    parts = [REGISTRIES[kind].find(name, foreign) for kind, name in names if name in REGISTRIES[kind]]
+    return Scope(foreign, claimed_by(parts))
 
 
 def _blocks(root: Node, top: Mapping[str, Node], keys: set[str]) -> Iterator[_Block]:
@@ -156,6 +165,9 @@ def _axis(key: str, node: Node) -> list[Value]:
     if key == "hidden" and len({value.raw for value in values}) < len(values):
         layers = "x".join(str(value.raw) for value in values[:4])
         raise node.error(key, f"a list is an axis. For layers, write {layers}")
+    if key == "milestones" and len(values) > 1 and all(str(value.raw).isdecimal() for value in values):
+        epochs = "x".join(str(value.raw) for value in values[:4])
+        raise node.error(key, f"a list is an axis. For one run with these milestones, write {epochs}")
     return values
 
 
@@ -214,25 +226,28 @@ def _refuse_unused(
     """Refuse a setting that changes nothing: in the file, for all its runs; in `--set`, for those kept."""
     all_keys: set[str] = set()
     all_methods: set[str] = set()
+    claimed = resolver.scope.claimed
     for block in blocks:
         keys, methods = block.used_keys(resolver, overrides)
-        _refuse(block.own | block.tune, keys, methods)
+        _refuse(block.own | block.tune, keys, methods, claimed)
         all_keys |= keys
         all_methods |= methods
-    _refuse(blocks[0].base, all_keys, all_methods)
+    _refuse(blocks[0].base, all_keys, all_methods, claimed)
     keys = {key for entry in entries for key in entry.cell.settings}
     methods = {entry.cell.method.name for entry in entries}
-    _refuse({key: [value] for key, value in overrides.items()}, keys, methods)
+    _refuse({key: [value] for key, value in overrides.items()}, keys, methods, claimed)
 
 
-def _refuse(grid: Grid, used: Collection[str], methods: Collection[str]) -> None:
+def _refuse(grid: Grid, used: Collection[str], methods: Collection[str], claimed: Collection[str]) -> None:
     for key, (value, *_) in grid.items():
         # `features: null` is in no run's settings, and is how a run does without them.
         if key in used or key == "features":
             continue
         who = " or ".join(sorted(methods))
-        if key in {"writer", "replay_batch", *SIZE_KEYS}:
+        if key in {"writer", "replay_batch", *SIZE_KEYS} and "writer" not in used:
             why = f"{who} has no memory"
+        elif key in claimed:
+            why = f"in this sweep it is a plug-in's, and not for {who}. To set raycl's, rename the plug-in's"
         elif key in {"weights", "resize"}:
             why = "it needs features: resnet50"
         elif key in {"milestones", "decay"}:

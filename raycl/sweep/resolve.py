@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from collections.abc import Collection
 from typing import Any
 
 from raycl.augment import NoTransform
@@ -18,6 +17,7 @@ from raycl.streams.base import task_sizes
 from raycl.sweep.document import Value
 from raycl.sweep.lookup import Lookup
 from raycl.sweep.mismatch import mismatch
+from raycl.sweep.scope import NO_PLUG_INS, Scope
 from raycl.sweep.selection import is_typed_as
 from raycl.sweep.settings import REGISTRIES, Draft, Layer, build, parts_of
 
@@ -25,9 +25,10 @@ from raycl.sweep.settings import REGISTRIES, Draft, Layer, build, parts_of
 class Resolver:
     """Resolves the cells of one sweep, looking at each data set once."""
 
-    def __init__(self, lookup: Lookup | None = None, foreign: Collection[str] = ()) -> None:
+    def __init__(self, lookup: Lookup | None = None, scope: Scope = NO_PLUG_INS) -> None:
         self._lookup = lookup or Lookup()
-        self.draft = functools.partial(Draft, foreign=foreign)
+        self.scope = scope
+        self.draft = functools.partial(Draft, scope=scope)
         self._parts = functools.cache(self._lookup.parts)
         self._weights_id = functools.cache(self._lookup.weights_id)
 
@@ -43,6 +44,8 @@ class Resolver:
             if draft.awaits_size:
                 return self.cell(given, origin, parts["replay"].buffer_size)
         cell = Cell(source=source, **parts)
+        if not cell.method.can_test_within_task(cell.writes_every_step):
+            cell = dataclasses.replace(cell, training=dataclasses.replace(cell.training, eval_every=None))
         if cause := mismatch(cell):
             raise InputError(f"{origin}: {cause}")
         return dataclasses.replace(cell, departures=self._departures(cell, given, draft.defaults))

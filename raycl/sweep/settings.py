@@ -15,6 +15,7 @@ from raycl.models import network, optimizer
 from raycl.spec import Replay, Training
 from raycl.streams import Stream, stream
 from raycl.sweep.document import Value
+from raycl.sweep.scope import NO_PLUG_INS, Scope, claimed_by
 
 Layer = Mapping[str, Value]
 
@@ -61,37 +62,40 @@ def stacked(*layers: Layer) -> dict[str, Value]:
 class Draft:
     """A cell before its data is known: its parts' classes, and its settings over their defaults.
 
-    `foreign` are the modules of other sweeps' plug-ins. `slots` is the memory's size, which a stream's
-    defaults may depend on; without it, they are those of the `buffer_size` given.
+    `slots` is the memory's size, which a stream's defaults may depend on. Without it, they are those of the
+    `buffer_size` given.
     """
 
     def __init__(
-        self, given: Layer, origin: str, foreign: Collection[str] = (), slots: int | None = None
+        self, given: Layer, origin: str, scope: Scope = NO_PLUG_INS, slots: int | None = None
     ) -> None:
         for kind in ("stream", "method"):
             if kind not in given:
                 raise InputError(f"{origin}: {kind} is not set. Choose from: {', '.join(REGISTRIES[kind])}")
         self.classes: dict[str, Any] = {
-            k: _choose(REGISTRIES[k], given, foreign) for k in ("stream", "method")
+            k: _choose(REGISTRIES[k], given, scope.foreign) for k in ("stream", "method")
         }
         if "buffer_size" in given and "replay" in self.classes["method"].part_kinds():
             slots = slots or build(Replay, {"buffer_size": given["buffer_size"]}).buffer_size
-        values = stacked(defaults_of(self.classes, slots), given)
+        unclaimed = {key: value for key, value in given.items() if key not in scope.claimed}
+        values = stacked(defaults_of(self.classes, slots), unclaimed)
         for kind in self.classes["method"].part_kinds():
             fixed: dict[str, Any] = {"replay": Replay, "training": Training}
             fixed |= {"augment": NoTransform} if "augment" in _plug_in_keys(self.classes) else {}
-            self.classes[kind] = fixed.get(kind) or _choose(REGISTRIES[kind], values, foreign)
-        if cause := _bad_setting(tuple(self.classes.items())):
+            self.classes[kind] = fixed.get(kind) or _choose(REGISTRIES[kind], values, scope.foreign)
+        if cause := _bad_setting(tuple(self.classes.items())) or _needed_by_stream(self.classes, slots):
             raise InputError(f"{origin}: {cause}")
         self.defaults = defaults_of(self.classes, slots)
-        self.values = stacked(self.defaults, given)
+        own = _plug_in_keys(self.classes)
+        self._withheld = scope.claimed - own
+        self.values = stacked(self.defaults, {k: v for k, v in given.items() if k not in self._withheld})
         # Its defaults may be others once the data has turned `per_class` into slots.
         self.awaits_size = "per_class" in given and not slots and self.classes["stream"].sizes_matter()
 
     def used_keys(self) -> set[str]:
         parts = parts_of(self.classes, self.values)
         keys = {key for part in parts.values() for key in part.settings()} - parts["method"].ignores
-        return keys | self.classes.keys() & REGISTRIES.keys()
+        return (keys | self.classes.keys() & REGISTRIES.keys()) - self._withheld
 
     def setting(self, key: str) -> Scalar:
         """One setting's value, with no other checked. None if no part has it."""
@@ -123,10 +127,9 @@ def defaults_of(classes: Mapping[str, Any], slots: int | None) -> Layer:
     # A built-in stream's `hidden` or `speed` is not meant for a plug-in's setting of the same name.
     own = _plug_in_keys(classes) if stream_class.is_built_in() else set()
     # A variant of a built-in starts from that method's settings, so that the two can be compared.
-    parent = next(cls for cls in method_class.__mro__ if issubclass(cls, Method) and cls.is_built_in())
     tables = [
         {key: raw for key, raw in table.items() if key not in own}
-        for table in (_FALLBACK, stream_class.defaults, stream_class.defaults_for(parent.name, slots))
+        for table in (_FALLBACK, stream_class.defaults, stream_class.defaults_for(_parent(classes), slots))
     ]
     named = method_class.is_built_in() or not stream_class.is_built_in()
     tables += [
@@ -134,6 +137,25 @@ def defaults_of(classes: Mapping[str, Any], slots: int | None) -> Layer:
         dict(stream_class.defaults_for(method_class.name, slots)) if named else {},
     ]
     return stacked(*({key: Value(raw) for key, raw in table.items()} for table in tables))
+
+
+def _needed_by_stream(classes: Mapping[str, Any], slots: int | None) -> str | None:
+    """A plug-in that took such a key would quietly lose a part of the stream's protocol."""
+    stream_class = classes["stream"]
+    if not (stream_class.is_built_in() and (claimed := claimed_by(classes.values()))):
+        return None
+    for key in sorted(
+        claimed & {*stream_class.defaults, *stream_class.defaults_for(_parent(classes), slots)}
+    ):
+        return f"{key}: {stream_class.name} needs raycl's setting of this name. Rename it in the plug-in"
+    return None
+
+
+def _parent(classes: Mapping[str, Any]) -> str:
+    """The name of the built-in method that a run's method is, or inherits from."""
+    return next(
+        cls.name for cls in classes["method"].__mro__ if issubclass(cls, Method) and cls.is_built_in()
+    )
 
 
 def _plug_in_keys(classes: Mapping[str, type[Component]]) -> set[str]:

@@ -172,6 +172,8 @@ def test_the_wide_resnet_is_the_usual_one():
         ),
         ({"schedule": "steps"}, "milestones: schedule: steps needs"),
         ({"milestones": "2"}, "milestones: .* it needs schedule: steps"),
+        ({"schedule": "steps", "milestones": [1, 2], "epochs": 5}, "milestones: a list is an axis.* 1x2"),
+        ({"method": "icarl", "replay_batch": 3}, "replay_batch: .* icarl does not use it"),
         ({"eval_every": 0}, "eval_every: '0' is not valid"),
         ({"optimizer": "adam", "momentum": 0.9}, "momentum: no run uses"),
         ({"method": "icarl", "stream": "permuted"}, "method: icarl needs new classes"),

@@ -54,7 +54,6 @@ def test_every_score_follows_from_the_predictions(monkeypatch):
     [
         RESNET | {"method": "er"},
         UNEQUAL | {"method": "scr", "replay_batch": 5},
-        UNEQUAL | {"method": "icarl"},
         MLP | {"method": "pnn"},
         MLP | {"method": "rwalk"},
     ],
@@ -78,4 +77,6 @@ def test_a_score_that_means_nothing_is_null():
     [domains], [joint] = rows(specs(**MLP, method="er")), rows(specs(**UNEQUAL, method="multi-task", tasks=2))
     assert [domains[key] for key in ("task_il_accuracy", "anytime_accuracy", "curve_steps")] == [None] * 3
     assert joint["incremental_accuracy"] is None and joint["class_accuracy"][8:] == [None, None]
+    [exemplars] = rows(specs(**UNEQUAL, method="icarl", eval_every=2))
+    assert exemplars["anytime_accuracy"] is None
     assert metrics.worst_case_accuracy([[0.2], [0.7]]) == 0.7

@@ -75,6 +75,25 @@ def test_a_plugins_own_setting_keeps_its_key(plugin, key, value):
     assert specs(**MLP, method="mine")[0].cell.active_settings[key] == kind()
 
 
+@pytest.mark.parametrize(("key", "values"), [("momentum", [0.5, 0.9]), ("augment", [True, False])])
+def test_a_plugins_own_setting_leaves_the_baselines_beside_it_alone(plugin, key, values):
+    kind = type(values[0])
+    plugins.load(
+        plugin(f'@raycl.method("mine")\nclass Mine(raycl.Method):\n    {key}: {kind.__name__} = {kind()}')
+    )
+    baseline, *mine = specs(**MLP, method=["finetune", "mine"], **{key: values})
+    assert baseline.id == specs(**MLP, method="finetune")[0].id
+    assert [getattr(spec.cell.method, key) for spec in mine] == values
+    with pytest.raises(raycl.InputError, match="in this sweep it is a plug-in's"):
+        load({"base": MLP, "runs": [{"method": "mine"}, {"method": "er", key: values[0]}]})
+
+
+def test_a_plugin_cannot_take_a_setting_that_the_stream_needs(plugin):
+    plugins.load(plugin('@raycl.method("mine")\nclass Mine(raycl.Method):\n    width: int = 3'))
+    with pytest.raises(raycl.InputError, match="width: der-split-cifar10 needs raycl's setting"):
+        specs(stream="der-split-cifar10", method="mine")
+
+
 def test_a_users_optimizer_and_transform_pass_the_battery_and_are_batched(plugin):
     plugins.load(plugin(RECIPE))
     for kind, part in (("optimizer", raycl.optimizer["sign"]), ("augment", raycl.transform["dim"])):
