@@ -48,7 +48,8 @@ class _Namespace(NamedTuple):
             own = (
                 k for k in members if not k.startswith(("__", "_abc_")) or type(members[k]) is FunctionType
             )
-            return {name: members[name] for name in own}
+            # Python keeps a class's annotations as a function, which no step calls.
+            return {name: members[name] for name in own if not name.startswith("__annotate")}
         for name in self.names:
             with suppress(KeyError, ValueError):  # a global that is not set yet, or an empty cell
                 found[name] = owner[name] if isinstance(owner, dict) else getattr(owner, name)

@@ -1,4 +1,4 @@
-"""What a sweep's plug-ins take over from raycl: the names of parts, and settings that have a neutral value."""
+"""What a sweep's plug-ins take over from raycl: parts' names, and settings that have a neutral value."""
 
 import dataclasses
 import functools
@@ -20,7 +20,7 @@ NO_PLUG_INS = Scope((), frozenset())
 @functools.cache
 def yielding_keys() -> frozenset[str]:
     """The settings that raycl gives up to a plug-in that has one of the same name."""
-    parts = [Training, *Registry.built_ins()]
+    parts: list[type[Component]] = [Training, *Registry.built_ins()]
     fields = [field for part in parts for field in dataclasses.fields(part)]
     required = {field.name for field in fields if "neutral" not in field.metadata}
     return frozenset({"augment", *(field.name for field in fields)} - required)

@@ -29,7 +29,11 @@ def failures(kind, part, settings):
     return [finding for finding in findings if finding.verdict == "FAILED"]
 
 
-@pytest.mark.parametrize(("kind", "part"), BUILT_IN, ids=name)
+@pytest.mark.parametrize(
+    ("kind", "part"),
+    [pytest.param(*each, marks=[pytest.mark.slow] * (each[1].name == "resnet18")) for each in BUILT_IN],
+    ids=name,
+)
 def test_built_ins(kind, part):
     assert not failures(kind, part, {"memory_epochs": 2})
 

@@ -8,16 +8,21 @@ import pytest
 import torch
 import torch.nn.functional as F
 from helpers import specs
-from runs import in_torchs_order, started, trained
+from runs import MLP, RESNET, in_torchs_order, started, trained
 from scipy.optimize import minimize
-from slow_way import LR, NETWORKS, ONE_HEAD, Slow
+from slow_way import LR, ONE_HEAD, Slow
 
 from raycl.engine.inputs import chunks
 from raycl.engine.loop import Step
 from raycl.models import per_row
 
 SPLIT_RESNET = {"stream": "split", "dataset": "tiny", "network": "resnet18", "tasks": 2, "train_rows": 23}
-SPLIT = pytest.mark.parametrize("network", [ONE_HEAD, SPLIT_RESNET], ids=["mlp", "resnet18"])
+SPLIT, NETWORKS = (
+    pytest.mark.parametrize(
+        "network", [mlp, pytest.param(resnet, marks=pytest.mark.slow)], ids=["mlp", "resnet18"]
+    )
+    for mlp, resnet in ((ONE_HEAD, SPLIT_RESNET), (MLP, RESNET))
+)
 
 
 def descend(slow, loss):

@@ -61,6 +61,7 @@ def test_a_hook_that_clips_only_late_gradients_is_not_lost_in_a_batch(plugin, ca
     assert "gradient hooks" in caplog.text
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")  # torch's own use of it
 def test_the_rate_may_be_any_number_and_a_convolution_has_forward_derivatives(plugin):
     text = """
     def start_task(self, net, task, state):

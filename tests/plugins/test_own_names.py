@@ -81,8 +81,9 @@ def test_a_plugins_own_setting_leaves_the_baselines_beside_it_alone(plugin, key,
     plugins.load(
         plugin(f'@raycl.method("mine")\nclass Mine(raycl.Method):\n    {key}: {kind.__name__} = {kind()}')
     )
-    baseline, *mine = specs(**MLP, method=["finetune", "mine"], **{key: values})
-    assert baseline.id == specs(**MLP, method="finetune")[0].id
+    found = specs(**MLP, method=["finetune", "mine"], **{key: values})
+    baselines, mine = found[:2], found[2:]
+    assert {spec.id for spec in baselines} == {specs(**MLP, method="finetune")[0].id}
     assert [getattr(spec.cell.method, key) for spec in mine] == values
     with pytest.raises(raycl.InputError, match="in this sweep it is a plug-in's"):
         load({"base": MLP, "runs": [{"method": "mine"}, {"method": "er", key: values[0]}]})
