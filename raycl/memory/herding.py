@@ -2,6 +2,8 @@ import numpy as np
 
 from raycl.memory.base import Memory, Offer, Writer, writer
 
+TIE = 1e-12  # two rows are equally far from their mean, and rounding must not choose between them
+
 
 @writer("herding")
 class Herding(Writer):
@@ -29,7 +31,8 @@ def _herded(features: np.ndarray, count: int) -> list[int]:
     mean, squares = features.mean(0), np.square(features).sum(1)
     gap, picks = mean.copy(), []
     for _ in range(min(count, len(features))):
-        picks.append(pick := int((squares - 2 * (features @ gap)).argmin()))
+        costs = squares - 2 * (features @ gap)
+        picks.append(pick := int((costs <= costs.min() + TIE).argmax()))
         gap += mean - features[pick]
         squares[pick] = np.inf
     return picks

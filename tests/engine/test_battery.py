@@ -42,6 +42,8 @@ def test_built_ins(kind, part):
 @pytest.mark.parametrize(("kind", "part"), ON_RESNET, ids=name)
 def test_on_the_resnet_with_heads(kind, part):
     settings = {"stream": "svhn-cifar10", "dataset": "tiny+tiny", "network": "resnet18", "train_rows": 13}
+    if part.name == "gem":  # with heads, these tasks' gradients never conflict
+        settings |= {"stream": "split", "dataset": "tiny"}
     assert not failures(kind, part, settings | {"memory_epochs": 2, "replay_batch": 3, "fisher_every": 2})
 
 

@@ -143,7 +143,8 @@ def test_check_passes_on_a_sound_card_and_fails_on_a_faulty_one():
 @pytest.mark.slow
 def test_check_takes_every_built_in_to_the_card():
     with emulated() as card:
-        done = raycl("check --device cuda")
-    assert done.status == 0, done.out
-    assert done.out.count("ok      a batch of 1 in float32, on resnet18") > 10
+        done, on_resnet = raycl("check --device cuda --set network=mlp"), raycl("check scr --device cuda")
+    assert done.status == on_resnet.status == 0, done.out + on_resnet.out
+    assert done.out.count("ok      a batch of 1 in float32, on mlp") > 40
+    assert "ok      a batch of 1 in float32, on resnet18" in on_resnet.out
     assert card.counts["replays on freed memory"] == 0

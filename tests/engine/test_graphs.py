@@ -21,6 +21,7 @@ RESNET = STEPS | {"stream": "svhn-cifar10", "dataset": "tiny+tiny"}
 def runs_of(part, settings, seeds):
     memory = {"per_class": 6} if part.replays else {}
     own = {"gdumb": {"memory_epochs": 2}, "ewc": {"fisher_every": 3}, "rwalk": {"fisher_every": 3}}
+    own["scr"] = {"replay_batch": 3}
     return [
         started(s) for s in specs(seeds, **settings, method=part.name, **memory, **own.get(part.name, {}))
     ]

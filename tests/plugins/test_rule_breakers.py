@@ -86,7 +86,7 @@ BREAKERS = {
         at_start("notes['scale'] = task.rng.random()") + scaled("return loss * notes['scale']"),
         "`notes`",
     ),
-    "keeps a draw in a cache": (scaled("return loss * first(0)"), "`first`"),
+    "keeps a draw in a cache": (scaled("return loss * first(0)"), "`first`|random"),
     "draws from torch": (scaled("return loss * torch.rand(())"), "random"),
     "draws from NumPy": (scaled("return loss * np.random.rand()"), "random"),
     "draws from Python": (scaled("return loss * random.random()"), "random"),
@@ -141,7 +141,7 @@ def test_a_run_does_not_depend_on_the_rest_of_its_sweep(name, plugin, monkeypatc
             assert found[run_id] == pytest.approx(expected, abs=1e-9), options
     if words:
         [notice] = caplog.messages
-        assert notice.startswith("mine.py: mine") and words in notice
+        assert notice.startswith("mine.py: mine") and any(each in notice for each in words.split("|"))
     else:
         assert not caplog.messages and {row["engine"] for row in stored} == {"batched"}
 

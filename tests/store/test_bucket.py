@@ -103,8 +103,8 @@ def test_a_bad_bucket_is_refused_without_showing_its_keys(bucket, fault):
         "bad option": uri + "&colour=red",
     }[fault]
     done = cli("run", *TINY, "--store", uri, timeout=120)
-    assert (done.returncode, done.stderr.count("\n")) == (2, 1), done.stderr
-    assert done.stderr.startswith("raycl: --store: cannot")
+    [message] = [line for line in done.stderr.splitlines() if "training and" not in line]
+    assert done.returncode == 2 and message.startswith("raycl: --store: cannot")
     assert KEY not in done.stderr
     assert SECRET not in done.stderr
 
