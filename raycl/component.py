@@ -52,6 +52,7 @@ class Component:
     # Part of each run's id. Raise it when a change alters results by more than rounding. Until an edit is
     # listed, it reads as `1+DIGEST`. A plug-in's is a digest of its code. See docs/ids.md.
     revision: ClassVar[int | str] = _Revision(1)  # type: ignore[assignment]
+    tiny: ClassVar[Settings] = {}  # for `raycl check`, in place of own defaults that would take too long
     does_nothing: ClassVar[bool] = False  # like a neutral setting, such a part stays out of ids
     __dataclass_fields__: ClassVar[dict[str, Any]]
 

@@ -124,7 +124,7 @@ class Cell:
 
     @property
     def packable(self) -> bool:
-        return self.method.packable and self.network.packable
+        return self.method.packable and self.network.packable and self.stream.is_packable(self.source)
 
     @cached_property
     def revisions(self) -> dict[str, int | str]:

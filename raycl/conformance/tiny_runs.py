@@ -58,10 +58,12 @@ class TinyRuns:
                 "network": "mlp",
                 "schedule": "constant",
             }
+        if issubclass(part, Stream) and part.joins_by_name:
+            own["dataset"] = f"{_digits(12)}+{_digits(12)}"
         # The component's own settings keep their defaults.
         own_keys = {field.name for field in self.fields}
         self._layers = [{k: v for k, v in (dict(SETTINGS) | own).items() if k not in own_keys}]
-        self._layers += [{kind: part.name}, dict(settings)]
+        self._layers += [{kind: part.name, **part.tiny}, dict(settings)]
         cell = self.spec().cell
         if "tasks" not in settings and len(task_sizes(cell.stream, cell.source)) > TASKS:
             self._layers.append({"tasks": TASKS})

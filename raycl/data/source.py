@@ -16,16 +16,22 @@ from raycl.hashing import digest
 
 @dataclass(frozen=True)
 class Source:
-    """One data set, or several with their classes numbered in turn."""
+    """One data set, or several with their classes numbered in turn.
+
+    Those that are joined `by_name` have the first one's classes. A label that is loaded is then its class's
+    number, plus `classes` times its data set's.
+    """
 
     parts: tuple[DataInfo, ...]
     # Scoring uses rows held out of the training split, and the test split is not in the arrays at all.
     validation: bool = False
     features: Features | None = None
+    # For each data set, the first one's number for each of its classes.
+    by_name: tuple[tuple[int, ...], ...] = ()
 
     @cached_property
     def id(self) -> str:
-        return digest([self.data, self.validation, self.features and self.features.recipe])
+        return digest([self.data, self.validation, self.features and self.features.recipe, *self.by_name])
 
     @property
     def data(self) -> str:
@@ -41,7 +47,7 @@ class Source:
 
     @property
     def classes(self) -> int:
-        return sum(part.classes for part in self.parts)
+        return self.parts[0].classes if self.by_name else sum(part.classes for part in self.parts)
 
     @property
     def unit_range(self) -> bool:
@@ -69,16 +75,26 @@ class Source:
             if not self.unit_range:
                 raise InputError(f"dataset: {self.data} joins pixels with numbers that are not from 0 to 1")
             parts = [_as_floats(part) for part in parts]
-        shifted = [
-            part._replace(y_train=part.y_train + classes.start, y_test=part.y_test + classes.start)
-            for part, classes in zip(parts, self.part_classes, strict=True)
-        ]
+        shifted = []
+        for number, (part, classes) in enumerate(zip(parts, self.part_classes, strict=True)):
+            labels = np.array(classes)[list(self.by_name[number])] if self.by_name else np.array(classes)
+            shifted.append(part._replace(y_train=labels[part.y_train], y_test=labels[part.y_test]))
         return Arrays(*map(np.concatenate, zip(*shifted, strict=True)))
 
 
 def _as_floats(arrays: Arrays) -> Arrays:
     scale = np.float32(255 if arrays.x_train.dtype == np.uint8 else 1)
     return arrays._replace(x_train=arrays.x_train / scale, x_test=arrays.x_test / scale)
+
+
+def matched_by_name(parts: tuple[DataInfo, ...]) -> tuple[tuple[int, ...], ...]:
+    """Classes that have no names go by their numbers."""
+    names = [part.class_names or tuple(map(str, range(part.classes))) for part in parts]
+    for part, own in zip(parts, names, strict=True):
+        if odd := sorted({*own} ^ {*names[0]}):
+            both = " and ".join(Path(each.origin).name or each.id for each in (parts[0], part))
+            raise InputError(f"domains need the same classes, and only one of {both} has {odd[0]!r}")
+    return tuple(tuple(map(names[0].index, own)) for own in names)
 
 
 def find_parts(dataset: str, folder: Path) -> tuple[DataInfo, ...]:

@@ -28,11 +28,12 @@ def count_hits(group: Group, tasks: range) -> list[Hits | None]:
     sizes = [len(first.tasks[index].test) for index in tasks]
     if 0 in sizes:
         raise ValueError(f"task {tasks[sizes.index(0)]} has no rows to score on")
-    masks = np.zeros((len(runs), tasks.stop, first.net.classes), bool)
-    for own, run in zip(masks, runs, strict=True):
-        for mask, task in zip(own, run.tasks, strict=False):
-            mask[list(task.classes)] = True
-    count = partial(_hits, first=tasks.start, told=differ_in_classes(first.tasks))
+    masks = np.zeros((len(runs), 1 + len(tasks), first.net.classes), bool)
+    for (seen, *own), run in zip(masks, runs, strict=True):
+        seen[[label for task in run.tasks[: tasks.stop] for label in task.taught]] = True
+        for mask, index in zip(own, tasks, strict=True):
+            mask[list(run.tasks[index].classes)] = True
+    count = partial(_hits, told=differ_in_classes(first.tasks))
 
     def of_rows(learner: Learner, classes: Tensor, rows: Tensor) -> Tensor:
         batches = (
@@ -58,15 +59,13 @@ def shape_of_tests(run: Run) -> Hashable:
     return sizes, differ_in_classes(run.tasks), _takes_permuted_inputs(run) and run.common_test
 
 
-def _hits(
-    learner: Learner, classes: Tensor, tasks: Iterable[Iterable[Batch]], first: int, told: bool
-) -> Tensor:
-    """`Hits` from task `first` on, or all −1 if an output was not sound. `classes` has every task's."""
-    method, net, seen = learner.method, learner.net, classes.any(0)
+def _hits(learner: Learner, classes: Tensor, tasks: Iterable[Iterable[Batch]], told: bool) -> Tensor:
+    """`Hits`, or all −1 if an output was not sound. `classes` has those seen, and then each task's."""
+    method, net, seen = learner.method, learner.net, classes[0]
     counts, peaks = [], []
     note_outputs = net.module.register_forward_hook(lambda _, __, out: peaks.append(out.amax()))
     with note_outputs, net.mode(training=False):
-        for own, batches in zip(classes[first:], tasks, strict=True):
+        for own, batches in zip(classes[1:], tasks, strict=True):
             labels, hits, hits_if_told = [], [], []
             for batch in batches:
                 scores = method.predict(net, batch, learner.state)
@@ -92,6 +91,7 @@ def _takes_permuted_inputs(run: Run) -> bool:
     return bool(
         run.feed.tables.keys() == {"permutations"}
         and run.feed.moments is None
+        and not run.feed.transforms
         and type(run.method).predict is Method.predict
         and getattr(run.net.module, "linear_input", False)
         and not run.rules.broken

@@ -1,7 +1,7 @@
 """From sample numbers to batches. Sample `task * rows + row` is a training row as one task shows it."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -23,7 +23,12 @@ class Resident:
     """A data set on the device, shared by the runs of a pack. On a CPU it is not copied."""
 
     def __init__(self, source: Source, arrays: Arrays, device: torch.device) -> None:
-        self.source, self.arrays, self.device = source, arrays, device
+        self.source, self.loaded, self.device = source, arrays, device
+        if source.by_name:
+            arrays = arrays._replace(
+                y_train=arrays.y_train % source.classes, y_test=arrays.y_test % source.classes
+            )
+        self.arrays = arrays
         with warnings.catch_warnings():
             # Arrays from Ray's object store are read-only. All that leaves this file is copied from them.
             warnings.filterwarnings("ignore", "The given NumPy array is not writable")
@@ -65,6 +70,9 @@ class Feed:
     tables: dict[str, Tensor]
     augment: Transform
     moments: Tensor | None  # `Resident.channel_moments`, if the stream is normalised
+    transforms: dict[
+        int, Callable[[Tensor], Tensor]
+    ]  # by task. They are Python, so such runs are not batched
     channels_last: bool = True  # in memory, which convolutions prefer and vmap cannot do
 
     @classmethod
@@ -89,7 +97,8 @@ class Feed:
             torch.tensor(data.channel_moments).to(data.device, dtype) if cell.stream.normalizes else None
         )
         tables = {key: table.to(data.device) for key, table in tables.items()}
-        return cls(data, dtype, cell.network.flat, tables, cell.augment, moments)
+        transforms = {index: task.transform for index, task in enumerate(tasks) if task.transform}
+        return cls(data, dtype, cell.network.flat, tables, cell.augment, moments, transforms)
 
     @property
     def row_shape(self) -> tuple[int, ...]:
@@ -121,7 +130,7 @@ class Feed:
         count = len(self.data.y_train)
         rows, task = samples % count, samples // count
         own = {key: F.embedding(task, table) for key, table in self.tables.items()}
-        x = self._shown(self.data.inputs(self.data.x_train, rows, self.dtype), own, uniform)
+        x = self._shown(self.data.inputs(self.data.x_train, rows, self.dtype), task, own, uniform)
         return Batch(x, self.data.y_train[rows], task, own.get("heads"))
 
     def batches(self, samples: np.ndarray, size: int) -> Iterator[Batch]:
@@ -129,13 +138,25 @@ class Feed:
 
     def test(self, task: int, rows: Tensor) -> Batch:
         own = {key: table[task].expand(len(rows), -1) for key, table in self.tables.items()}
-        x = self._shown(self.data.inputs(self.data.x_test, rows, self.dtype), own)
+        tasks = torch.full_like(rows, task)
+        x = self._shown(self.data.inputs(self.data.x_test, rows, self.dtype), tasks, own)
         head = own["heads"].clone() if "heads" in own else None
-        return Batch(x, self.data.y_test[rows], torch.full_like(rows, task), head)
+        return Batch(x, self.data.y_test[rows], tasks, head)
 
-    def _shown(self, x: Tensor, own: dict[str, Tensor], uniform: Tensor | None = None) -> Tensor:
+    def _shown(
+        self, x: Tensor, task: Tensor, own: dict[str, Tensor], uniform: Tensor | None = None
+    ) -> Tensor:
         """Flat rows as the network gets them. `own` has each row's line of each table."""
         shape = self.data.source.shape
+        for index, transform in self.transforms.items():
+            if (mine := task == index).any():
+                given = x[mine].view(-1, *shape).movedim(-1, 1)
+                changed = transform(given)
+                if getattr(changed, "shape", None) != given.shape:
+                    raise ValueError(
+                        f"task {index}'s transform must give a tensor of shape {tuple(given.shape)}"
+                    )
+                x[mine] = changed.movedim(1, -1).flatten(1).to(x)
         if "turns" in own:
             x = F.pad(x, (1, 0)).gather(1, own["turns"])
         if uniform is not None:

@@ -42,7 +42,7 @@ class Run:
         self.method = method or cell.method
         self.rules = Rules(cell, self.method)
         self._seed_globals("layout", 0)
-        self.tasks = cell.stream.build(cell.source, data.arrays, spec.seed)
+        self.tasks = cell.stream.build(cell.source, data.loaded, spec.seed)
         self.stages = self.method.task_groups(len(self.tasks))
         self.feed = Feed.of(cell, self.tasks, data)
         like = torch.empty(0, dtype=self.feed.dtype, device=data.device)
@@ -206,7 +206,7 @@ class Run:
     def _view(self, stage: int) -> TaskView:
         return TaskView(
             index=stage,
-            classes=tuple(sorted({c for i in self.stages[stage] for c in self.tasks[i].classes})),
+            classes=tuple(sorted({c for i in self.stages[stage] for c in self.tasks[i].taught})),
             batches=lambda size: self.feed.batches(self._shuffled(stage), size),
             memory=lambda size: self.feed.batches(self.memory.samples, size),
             new_module=partial(self.new_module, stage),
@@ -228,7 +228,7 @@ class Run:
         offer = Offer(
             samples=samples,
             labels=self.feed.labels(samples),
-            classes=self._view(self.stage).classes,
+            classes=tuple(sorted({c for i in self.stages[self.stage] for c in self.tasks[i].classes})),
             per_class=replay.per_class,
             tasks_left=len(self.stages) - self.stage,
             features=partial(outputs or own, _features),

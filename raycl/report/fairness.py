@@ -58,7 +58,13 @@ def are_pooled(rows: Iterable[Row]) -> bool:
 def _are_unequal(stream: Stream, source: Source) -> bool:
     if len(set(task_sizes(stream, source))) > 1:
         return True
-    rows = np.concatenate([_class_rows(part, source.validation) for part in source.parts])
+    parts = [_class_rows(part, source.validation) for part in source.parts]
+    if source.by_name:
+        sizes = np.minimum([rows.sum() for rows in parts[: stream.tasks]], stream.test_rows or np.inf)
+        return bool(sizes.max() > UNEQUAL_PAST * sizes.min())
+    if any(task.rows for task in stream.select(source, 0).values()):  # only the data could tell
+        return True
+    rows = np.concatenate(parts)
     if rows.max() <= UNEQUAL_PAST * rows.min():
         return False
     for seed in _LAYOUT_SEEDS:

@@ -1,9 +1,10 @@
 """What every stream has in common."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from itertools import pairwise
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
@@ -14,11 +15,15 @@ from raycl.seeding import generator
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A task holds the rows of some classes. It may permute their inputs, or turn their images."""
+    """A task holds the rows of some classes, or some of those rows. It may change their inputs."""
 
     classes: tuple[int, ...]
     permutation: np.ndarray | None = None
     angle: float | None = None  # degrees, anticlockwise
+    # From a split's inputs and labels, as they are stored: the task's rows, as a mask or as their numbers.
+    rows: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    # From (n, channels, height, width) images or (n, width) rows to others of that shape.
+    transform: Callable[[Any], Any] | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +31,11 @@ class TaskData:
     """A task with its rows chosen."""
 
     number: int  # its place in the whole stream, tuning tasks included; its generators are seeded by this
-    classes: tuple[int, ...]
+    classes: tuple[int, ...]  # those that it is tested on
+    taught: tuple[int, ...]  # those, and any others among its training rows
     permutation: np.ndarray | None
     angle: float | None
+    transform: Callable[[Any], Any] | None
     train: np.ndarray
     test: np.ndarray
 
@@ -38,6 +45,8 @@ class Stream(Component):
     heads: ClassVar[bool] = False
     # Inputs have their data set's mean training image subtracted.
     centered: ClassVar[bool] = False
+    # The parts of `A+B` have the same classes, by name. `Source` says how their rows are told apart.
+    joins_by_name: ClassVar[bool] = False
     # The first tasks of the layout are kept for choosing settings, and never scored.
     tuning_tasks: ClassVar[int] = 0
     # Defaults for the settings of other components, and those that differ for a method.
@@ -79,6 +88,14 @@ class Stream(Component):
     def normalizes(self) -> bool:
         return self.normalize and "normalize" not in self.own_keys()
 
+    @property
+    def blurs(self) -> bool:
+        """Whether a task's training rows may be of other tasks' classes."""
+        return False
+
+    def is_packable(self, source: Source) -> bool:
+        return self.is_built_in() or not _transforms_rows(self, source)
+
     def mismatch_with(self, source: Source) -> str | None:
         """Why it cannot be made of this data."""
         return None
@@ -102,13 +119,18 @@ class Stream(Component):
         return dict(phase[: self.tasks])
 
     def build(self, source: Source, arrays: Arrays, seed: int) -> list[TaskData]:
+        splits = (arrays.x_train, arrays.y_train), (arrays.x_test, arrays.y_test)
+
         @functools.cache
         def rows(classes: tuple[int, ...]) -> list[np.ndarray]:
-            return [np.flatnonzero(np.isin(y, classes)) for y in (arrays.y_train, arrays.y_test)]
+            return [np.flatnonzero(np.isin(y % source.classes, classes)) for _, y in splits]
 
         tasks = []
         for number, task in self.select(source, seed).items():
             train, test = rows(task.classes)
+            if task.rows:
+                named = [np.arange(len(y))[task.rows(x, y)] for x, y in splits]
+                train, test = np.intersect1d(train, named[0]), np.intersect1d(test, named[1])
             if self.train_rows and self.train_rows < len(train):
                 train = generator(seed, "rows", number).choice(train, self.train_rows, replace=False)
             # A data set's canonical order is as good as shuffled, so every seed gets the same fair sample.
@@ -118,7 +140,16 @@ class Stream(Component):
             ):
                 test = generator(0, "rows", number).permutation(test)
             tasks.append(
-                TaskData(number, task.classes, task.permutation, task.angle, train, test[: self.test_rows])
+                TaskData(
+                    number=number,
+                    classes=task.classes,
+                    taught=task.classes,
+                    permutation=task.permutation,
+                    angle=task.angle,
+                    transform=task.transform,
+                    train=train,
+                    test=test[: self.test_rows],
+                )
             )
         return tasks
 
@@ -133,14 +164,22 @@ def task_sizes(stream: Stream, source: Source) -> tuple[int, ...]:
 def shares_classes(stream: Stream, source: Source) -> bool:
     """Whether some class is in two of a run's tasks."""
     classes = {label for task in stream.select(source, seed=0).values() for label in task.classes}
-    return len(classes) < sum(task_sizes(stream, source))
+    return stream.blurs or len(classes) < sum(task_sizes(stream, source))
 
 
-def split_classes(classes: range, per_task: int, shuffle_seed: int | None = None) -> list[Task]:
+@functools.lru_cache(maxsize=1024)
+def _transforms_rows(stream: Stream, source: Source) -> bool:
+    return any(task.transform for task in stream.select(source, seed=0).values())
+
+
+def split_classes(
+    classes: Iterable[int], per_task: int, shuffle_seed: int | None = None, first: int | None = None
+) -> list[Task]:
     order = list(classes)
     if shuffle_seed is not None:
         order = generator(shuffle_seed, "tasks").permutation(order).tolist()
-    return [Task(tuple(sorted(order[i : i + per_task]))) for i in range(0, len(order), per_task)]
+    starts = [0, *range(first or per_task, len(order), per_task)] if order else []
+    return [Task(tuple(sorted(order[start:end]))) for start, end in pairwise([*starts, len(order)])]
 
 
 stream: Registry[Stream] = Registry("stream", Stream)

@@ -7,6 +7,7 @@ from typing import Any
 from raycl.augment import NoTransform
 from raycl.data import Source
 from raycl.data.features import IMAGENET, Features
+from raycl.data.source import matched_by_name
 from raycl.errors import InputError
 from raycl.memory import Writer
 from raycl.models import SGD
@@ -55,9 +56,11 @@ class Resolver:
         dataset = values.get("dataset", Value(stream.dataset))
         try:
             parts = self._parts(stream.dataset, dataset.folder)
+            by_name = matched_by_name(parts) if stream.joins_by_name else ()
         except (ValueError, OSError, RuntimeError) as error:  # pathlib's, for text that cannot be a path
             raise dataset.error("dataset", error) from None
         source = Source(parts, stream.score_on == "validation", self._features(stream, Source(parts), values))
+        source = dataclasses.replace(source, by_name=by_name)
         if cause := stream.mismatch_with(source):
             raise dataset.error("dataset", f"{stream.name} {cause}")
         count = len(task_sizes(stream, source))

@@ -20,7 +20,9 @@ BUILT_IN = {kind: [n for n, cls in names.items() if cls.is_built_in()] for kind,
 blocks = st.fixed_dictionaries(
     {
         "stream": st.sampled_from(["split", "permuted", "permuted-mnist", "split-mnist", "cifar10-features"]),
-        "method": st.sampled_from([name for name in BUILT_IN["method"] if name not in ("icarl", "scr")]),
+        "method": st.sampled_from(
+            [name for name in BUILT_IN["method"] if name not in ("icarl", "scr", "fecam")]
+        ),
     },
     optional={
         "writer": st.sampled_from(BUILT_IN["writer"]),
@@ -79,7 +81,7 @@ def another(cell, part, key):
     """A valid value that the setting does not have."""
     value, kind = getattr(part, key), get_type_hints(type(part))[key]
     special = {"dataset": "cifar100", "hidden": "7", "features": None, "tasks": (value == 1 and 2) or 1}
-    special |= {"classes_per_task": 1, "normalize": True, "schedule": "cosine"}
+    special |= {"classes_per_task": 1, "normalize": True, "schedule": "cosine", "unit_inputs": True}
     if key in special:
         return special[key]
     if get_origin(kind) is Literal:
@@ -104,7 +106,7 @@ def test_every_setting_in_use_changes_the_id(block):
 
 
 def test_every_part_seed_and_revision_changes_the_id(monkeypatch):
-    block = {"stream": "split", "dataset": "cifar100", "method": "er", "per_class": 1}
+    block = {"stream": "split", "dataset": "cifar100+cifar100", "method": "er", "per_class": 1}
     for kind, names in BUILT_IN.items():
         assert len({cell(block | {kind: name}).id for name in names}) == len(names)
     first = cell(block)
