@@ -64,7 +64,7 @@ setup_commands:
   - test -d ~/venv || ~/.local/bin/uv venv --python 3.14 ~/venv
   - >-
     ~/.local/bin/uv pip install --python ~/venv ~/raycl boto3
-    "ray[default,tune]==2.61.0" torch==2.16.0 torchvision==0.29.2 numpy==2.6.0
+    "ray[default,tune]==2.61.0" torch==2.16.0 torchvision==0.29.2 timm==1.1.0 numpy==2.6.0
   - grep -q venv/bin/activate ~/.bashrc || echo 'source ~/venv/bin/activate' >> ~/.bashrc
 head_setup_commands: []
 worker_setup_commands: []

@@ -142,7 +142,7 @@ def extraction() -> str:
     """ResNet50's rate on one core, beside that of a large product by each of torch's two libraries."""
     import torch
 
-    from raycl.data.features import IMAGENET, Features
+    from raycl.data import hub
     from raycl.data.resnet50 import Extractor
     from raycl.engine import machine
     from raycl.models import kernels
@@ -151,7 +151,7 @@ def extraction() -> str:
         return min(timeit.repeat(work, number=1, repeat=4))
 
     machine.keep_freed_memory()
-    extractor = Extractor(Features(IMAGENET, 224).weights_file().read_bytes(), 224)
+    extractor = Extractor(hub.fetched(hub.RESNET50).read_bytes(), 224)
     images, square = catalog.load(OFFICIAL["cifar10"]).x_test[:48], torch.randn(2048, 2048)
     with machine.configured():
         rate = len(images) / best(lambda: extractor(images))

@@ -12,7 +12,7 @@ _NAMES = {
     "errors": ("InputError",),
     "component": ("setting",),
     "augment": ("Transform", "transform"),
-    "data": ("Batch", "Source"),
+    "data": ("Backbone", "backbone", "Batch", "Source"),
     "memory": ("Memory", "Offer", "Writer", "writer"),
     "methods": ("Method", "State", "TaskView", "method"),
     "models": ("Net", "Network", "network", "Optimizer", "optimizer"),
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from raycl.api import results, run, write_report
     from raycl.augment import Transform, transform
     from raycl.component import setting
-    from raycl.data import Batch, Source
+    from raycl.data import Backbone, Batch, Source, backbone
     from raycl.errors import InputError
     from raycl.memory import Memory, Offer, Writer, writer
     from raycl.methods import Method, State, TaskView, method

@@ -4,11 +4,12 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from raycl.data.scale import stored
+from raycl.data.images import Hashed, Images, Pictures
+from raycl.data.scale import Scale, stored
 from raycl.data.splits import Splits, listed
 from raycl.errors import InputError
 
@@ -39,6 +40,11 @@ class Raw(NamedTuple):
         """The first `train` rows for training, and any others for testing."""
         return cls(x, y) if train == len(y) else cls(x[:train], y[:train], x[train:], y[train:])
 
+    @classmethod
+    def of_labels(cls, y: np.ndarray, train: int) -> "Raw":
+        """With a blank in place of each image, for those that are not decoded yet, or not held."""
+        return cls.parted(np.zeros((len(y), 1), np.uint8), y, train)
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -48,7 +54,8 @@ class Reading:
     splits: Splits | None = None
     columns: tuple[str, ...] = ()  # of the inputs and the labels
     class_names: Sequence[str] = ()  # of the labels 0, 1, …
-    image_scale: str = ""  # how the pixels of image files were scaled; empty for arrays
+    pictures: Pictures | None = None  # if its inputs are image files
+    images: Images | None = None  # those, once they are decoded
     left_out: tuple[str, ...] = ()  # besides other splits, and files
     files: frozenset[str] = field(default=frozenset(), repr=False)  # all that are in some split
 
@@ -75,6 +82,16 @@ class DataInfo:
     left_out: tuple[str, ...] = field(default=(), compare=False)
     stand_in: str = field(default="", compare=False)  # the split, such as val, that served as the test split
     repeated: int = field(default=0, compare=False)  # test rows that are also training rows
+    # A digest of its image files, if a backbone may have to read them: they were resized, or are many.
+    originals: str = ""
+    file_bytes: int = field(default=0, compare=False)  # of those files
+    square: int | None = field(default=None, compare=False)  # the side that they were resized to
+    deep: tuple[Any, ...] = field(default=(), compare=False)  # the Scale of those with more than 8 bits
+    too_large: str = field(default="", compare=False)  # why its pixels cannot be held
+
+    @property
+    def deep_scale(self) -> Scale | None:
+        return Scale(*self.deep) if self.deep else None
 
     def __str__(self) -> str:
         shape = "x".join(map(str, self.shape))
@@ -101,6 +118,7 @@ class DataInfo:
             self.splits and f"from {' and '.join(self.splits)}",
             self.columns and "inputs from the column {} and labels from {}".format(*self.columns),
             self.scale,
+            self.too_large and "too large to hold, so for features only, which are made from its files",
         ]
         notes = [f"Left out: {listed(self.left_out, 10)}."] * bool(self.left_out) + self.caveats
         return "; ".join(str(clause) for clause in clauses if clause) + f".\n{' '.join(notes)}".rstrip()
@@ -108,6 +126,13 @@ class DataInfo:
 
 def canonical(raw: Raw, image_scale: str = "", class_names: Sequence[str] = ()) -> tuple[Arrays, DataInfo]:
     """Check a data set and put it in an order that depends on its contents alone."""
+    return ordered(raw, image_scale, class_names)[:2]
+
+
+def ordered(
+    raw: Raw, image_scale: str, class_names: Sequence[str], hashed: Hashed | None = None
+) -> tuple[Arrays, DataInfo, np.ndarray]:
+    """As `canonical`, and each row's place in `raw`. Images have the same id whether held or `hashed`."""
     if (raw.x_test is None) != (raw.y_test is None):
         raise InputError("it has only one of x_test and y_test")
     splits = [_checked(raw.x_train, raw.y_train, "train")]
@@ -119,10 +144,12 @@ def canonical(raw: Raw, image_scale: str = "", class_names: Sequence[str] = ()) 
     labels, names = _numbered([y for _, y in splits], class_names)
     inputs, scale = stored([x for x, _ in splits], scaled=bool(image_scale))
 
-    digest = hashlib.sha256(repr((inputs[0].shape[1:], inputs[0].dtype.name)).encode())
+    held = (hashlib.sha256(row.tobytes()) for x in inputs for row in x), inputs[0].shape[1:], inputs[0].dtype
+    hashes, shape, dtype = (iter(hashed.hashes), hashed.shape, hashed.dtype) if hashed else held
+    digest = hashlib.sha256(repr((shape, dtype.name)).encode())
     keys, orders = [], []
-    for x, y in zip(inputs, labels, strict=True):
-        keys.append(np.array([_row_key(row, label) for row, label in zip(x, y.tolist(), strict=True)], "S16"))
+    for y in labels:
+        keys.append(np.array([_row_key(next(hashes), label) for label in y.tolist()], "S16"))
         orders.append(np.argsort(keys[-1], kind="stable"))
         digest.update(keys[-1][orders[-1]].tobytes() + b"|")
     # Cutting row numbers, not rows, saves a copy of the data.
@@ -132,9 +159,9 @@ def canonical(raw: Raw, image_scale: str = "", class_names: Sequence[str] = ()) 
         cause = "no test rows" if len(splits) == 2 else "only one row, so none can be cut for testing"
         others = f" (nor can {len(untested) - 1:,} more classes be tested)" * (len(untested) > 1)
         raise InputError(f"the class {untested[0]!r} has {cause}{others}")
-    return arrays, DataInfo(
+    info = DataInfo(
         id=digest.hexdigest()[:20],
-        shape=arrays.x_train.shape[1:],
+        shape=shape,
         classes=len(names),
         train=len(arrays.y_train),
         test=len(arrays.y_test),
@@ -144,6 +171,7 @@ def canonical(raw: Raw, image_scale: str = "", class_names: Sequence[str] = ()) 
         class_names=tuple(map(str, names)),
         scale=image_scale or scale,
     )
+    return arrays, info, np.concatenate([train, test + len(labels[0]) * (len(splits) - 1)])
 
 
 def one_a_row(y: np.ndarray) -> np.ndarray:
@@ -164,8 +192,10 @@ def hold_out(x: np.ndarray, y: np.ndarray) -> Arrays:
     return Arrays(x[~held], y[~held], x[held], y[held])
 
 
-def _row_key(row: np.ndarray, label: int) -> bytes:
-    return hashlib.sha256(row.tobytes() + label.to_bytes(4, "little")).digest()[:16]
+def _row_key(row_hash: Any, label: int) -> bytes:
+    key = row_hash.copy()
+    key.update(label.to_bytes(4, "little"))
+    return bytes(key.digest()[:16])
 
 
 def _checked(x: np.ndarray, y: np.ndarray, split: str) -> tuple[np.ndarray, np.ndarray]:

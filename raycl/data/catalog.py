@@ -1,6 +1,7 @@
 """The data sets on this machine.
 
 RAYCL_HOME/data/ID.npz            the canonical arrays; the zip format's checksums reveal damage
+RAYCL_HOME/data/ORIGINALS.npz     which image file each row is, if originals.py needs to know
 RAYCL_HOME/data/names/NAME.json   what an imported name stands for
 RAYCL_HOME/data/paths/KEY.json    what a path held, by its files' sizes and times
 """
@@ -15,12 +16,15 @@ import tempfile
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from raycl.data import official, readers, scale
-from raycl.data.arrays import Arrays, DataInfo, Reading, canonical
+from raycl.data import official, originals, readers, scale
+from raycl.data.arrays import Arrays, DataInfo, Reading, ordered
+from raycl.data.images import Hashed, Use
 from raycl.data.official import OFFICIAL
+from raycl.data.originals import DAMAGE
 from raycl.data.tree import File
 from raycl.errors import InputError, suggest
 from raycl.files import atomic, home
@@ -29,9 +33,16 @@ from raycl.hashing import digest
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 # Raise it when a reader makes something else of the same files, so that paths and names are read again.
 _READERS = 4
+_ENTRIES = 2  # raise it when an entry gains a field that only reading its path again can fill
 MAX_SIDE = 1024
 
 _log = logging.getLogger("raycl")
+
+
+class _Found(NamedTuple):
+    info: DataInfo
+    arrays: Arrays | None = None
+    files: originals.Index | None = None
 
 
 def import_data(name: str, path: str | Path) -> DataInfo:
@@ -42,10 +53,10 @@ def import_data(name: str, path: str | Path) -> DataInfo:
     file, side = _located(str(path), Path())
     if not file.exists():
         raise InputError(f"{file} does not exist")
-    return _import(file, side, _folder() / "names" / f"{name}.json", name)
+    return _import(file, side, _folder() / "names" / f"{name}.json", "either", name)
 
 
-def describe(dataset: str, folder: Path) -> DataInfo:
+def describe(dataset: str, folder: Path, use: Use = "pixels") -> DataInfo:
     """What a name, or a path relative to `folder`, stands for. An official name needs no data."""
     name = official.spelled(dataset)
     if name in OFFICIAL:
@@ -64,7 +75,7 @@ def describe(dataset: str, folder: Path) -> DataInfo:
     if not dataset or not path.exists():
         hint = suggest(name, {*OFFICIAL, *imported()})
         raise InputError(f"{dataset!r} is not the name of a data set, and {path} does not exist. {hint}")
-    return _at(path, side)
+    return _at(path, side, use)
 
 
 def imported() -> dict[str, DataInfo]:
@@ -77,47 +88,77 @@ def array_file(info: DataInfo) -> Path:
 
 def load(info: DataInfo) -> Arrays:
     """A data set's arrays. If they are absent or damaged, they are read from their origin or downloaded."""
-    try:
-        with zipfile.ZipFile(array_file(info)), np.load(array_file(info)) as file:
-            return Arrays(*(file[key] for key in Arrays._fields))
-    except (OSError, EOFError, zipfile.BadZipFile, KeyError, ValueError):
-        pass
-    known = info if info.origin else imported().get(info.id, info)
-    origin = known.origin
-    if origin:
+    if info.too_large:
+        raise InputError(f"{info.origin}: {info.too_large}")
+    with contextlib.suppress(*DAMAGE), zipfile.ZipFile(array_file(info)), np.load(array_file(info)) as file:
+        return Arrays(*(file[key] for key in Arrays._fields))
+    found = _read_again(info, "pixels")
+    if not found:
+        with tempfile.TemporaryDirectory() as downloads:
+            found = _canonical(Reading(official.fetch(info.id, Path(downloads))), Path(downloads), info.id)
+        _save(found, _folder() / "names" / f"{info.id}.json")
+    assert found.arrays
+    return found.arrays
+
+
+def labels(info: DataInfo) -> tuple[np.ndarray, np.ndarray]:
+    """Of the training and the test rows, if possible without reading their inputs."""
+    with contextlib.suppress(*DAMAGE), zipfile.ZipFile(array_file(info)), np.load(array_file(info)) as file:
+        return file["y_train"], file["y_test"]
+    found = index(info) if info.originals else load(info)
+    return found.y_train, found.y_test
+
+
+def index(info: DataInfo) -> originals.Index:
+    """Of a data set that has `originals`. If it is absent or damaged, they are read again."""
+    if not originals.saved(info):
+        _read_again(info, "features")
+    return originals.saved(info) or originals.refuse(info)
+
+
+def origins(info: DataInfo) -> Iterator[DataInfo]:
+    """The data set, and then any import of it: a cluster's head has it elsewhere than the laptop."""
+    if info.origin:
+        yield info
+    yield from (
+        other
+        for other in imported().values()
+        if other.id == info.id and other.origin not in ("", info.origin)
+    )
+
+
+def _read_again(info: DataInfo, use: Use) -> _Found | None:
+    """None for official data that has to be downloaded."""
+    for known in origins(info):
         with contextlib.suppress(InputError):
-            arrays, found = _canonical(readers.read(Path(origin), known.side), Path(origin), info.id)
-            if found.id == info.id:
-                _save(arrays, found)
-                return arrays
+            path = Path(known.origin)
+            found = _canonical(readers.read(path, known.side, use), path, info.id, known.side)
+            if found.info.id == info.id:
+                _save(found)
+                return found
     if info.id not in OFFICIAL:
         raise InputError(
-            f"the cached copy of {origin} is gone or damaged, and the original is gone or changed. "
+            f"the cached copy of {info.origin} is gone or damaged, and the original is gone or changed. "
             "Import it again"
         )
-    with tempfile.TemporaryDirectory() as downloads:
-        arrays, found = _canonical(
-            Reading(official.fetch(info.id, Path(downloads))), Path(downloads), info.id
-        )
-    _save(arrays, found, _folder() / "names" / f"{info.id}.json")
-    return arrays
+    return None
 
 
 def _folder() -> Path:
     return home() / "data"
 
 
-def _at(path: Path, side: int | None) -> DataInfo:
+def _at(path: Path, side: int | None, use: Use = "either") -> DataInfo:
     with _about(path):
         stamps = [_stamp(file) for file in readers.files_of(path)]
-    entry = _folder() / "paths" / f"{digest([_READERS, str(path), side, stamps])}.json"
-    return _read_entry(entry) if entry.exists() else _import(path, side, entry)
+    entry = _folder() / "paths" / f"{digest([_READERS, _ENTRIES, str(path), side, stamps])}.json"
+    return _read_entry(entry) if entry.exists() else _import(path, side, entry, use)
 
 
 def _refuse_a_rival(name: str, info: DataInfo, path: Path) -> None:
     """A name and a path that are written alike must hold the same data."""
     try:
-        if _at(path, info.side).id == info.id:
+        if _at(path, info.side, "features").id == info.id:
             return
         found = "holds other data"
     except readers.NoDataError:
@@ -148,7 +189,7 @@ def _up_to_date(entry: Path) -> DataInfo:
         raise InputError(f"{earlier}, and its original is now refused: {error}") from None
     if found.id != info.id:
         raise InputError(f"{earlier}, and its original now reads otherwise. Run: {again}")
-    _save(None, found, entry)
+    _save(_Found(found), entry)
     return found
 
 
@@ -193,23 +234,28 @@ def _about(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: {error}") from None
 
 
-def _import(path: Path, side: int | None, entry: Path, name: str = "") -> DataInfo:
+def _import(path: Path, side: int | None, entry: Path, use: Use, name: str = "") -> DataInfo:
     with _about(path):
-        arrays, info = _canonical(readers.read(path, side), path, name)
-    info = dataclasses.replace(info, origin=str(path), side=side, readers=_READERS)
-    _save(arrays, info, entry)
+        found = _canonical(readers.read(path, side, use), path, name, side)
+    info = dataclasses.replace(found.info, origin=str(path), side=side, readers=_READERS)
+    _save(found._replace(info=info), entry)
     return info
 
 
-def _canonical(reading: Reading, path: Path, name: str) -> tuple[Arrays, DataInfo]:
+def _canonical(reading: Reading, path: Path, name: str, side: int | None = None) -> _Found:
+    images, index = reading.images, None
+    hashed = images.pixels if images and isinstance(images.pixels, Hashed) else None
     if name in OFFICIAL:
         arrays, info = official.verified(name, reading.raw, path)
     else:
-        arrays, info = canonical(reading.raw, reading.image_scale, reading.class_names)
+        image_scale = str(images.scale or scale.EIGHT_BITS) if images else ""
+        arrays, info, rows = ordered(reading.raw, image_scale, reading.class_names, hashed)
+        if images and (hashed or images.side != side):
+            info, index = originals.indexed(reading, arrays, info, rows)
     # Official data is the same data, with the same runs, under any name.
     known = {content: name for name, content in official.DIGESTS.items()}
     splits = reading.splits
-    return arrays, dataclasses.replace(
+    info = dataclasses.replace(
         info,
         id=known.get(info.id, info.id),
         splits=tuple(splits.used if splits else ()),
@@ -217,16 +263,18 @@ def _canonical(reading: Reading, path: Path, name: str) -> tuple[Arrays, DataInf
         stand_in=splits.stand_in if splits else "",
         left_out=(*(splits.others if splits else ()), *reading.left_out),
     )
+    return _Found(info, None if hashed else arrays, index)
 
 
-def _save(arrays: Arrays | None, info: DataInfo, entry: Path | None = None) -> None:
+def _save(found: _Found, entry: Path | None = None) -> None:
     try:
-        if arrays:
-            with atomic(array_file(info)) as file:
-                np.savez(file, allow_pickle=False, **arrays._asdict())
+        for arrays, path in ((found.arrays, array_file), (found.files, originals.index_file)):
+            if arrays:
+                with atomic(path(found.info)) as file:
+                    np.savez(file, allow_pickle=False, **arrays._asdict())
         if entry:
             with atomic(entry) as file:
-                file.write(json.dumps(dataclasses.asdict(info)).encode())
+                file.write(json.dumps(dataclasses.asdict(found.info)).encode())
     except OSError as error:
         raise InputError(f"cannot write to {_folder()}: {error.strerror}. RAYCL_HOME moves it") from None
 

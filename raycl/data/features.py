@@ -1,6 +1,6 @@
-"""ResNet50 features: their recipe, and their shards on disk.
+"""A data set's features, as shards on disk.
 
-RAYCL_HOME/features/KEY/recipe.json   the data, weights and size that KEY is a digest of
+RAYCL_HOME/features/KEY/recipe.json   the data, weights and preprocessing that KEY is a digest of
 RAYCL_HOME/features/KEY/N.npz         the features of shard N: training images first, then test images
 """
 
@@ -9,54 +9,27 @@ import json
 import math
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from raycl.data import catalog, hub
+from raycl.data import catalog, slices
 from raycl.data.arrays import Arrays, DataInfo
+from raycl.data.backbones import Features
+from raycl.data.images import Encoded
 from raycl.errors import InputError
 from raycl.files import atomic, home
 from raycl.hashing import digest
-from raycl.revisions.built_in import revised
 
-WIDTH = 2048
-SHARD = 200  # images: under a minute's work for a core, so that little is lost with it
-REVISION = 1  # of the preprocessing
+SHARD = 200  # images of 224 × 224: about a minute's work for a core, so that little is lost with it
+SHARD_BYTES = 2**26  # larger images go fewer to a shard
 
-IMAGENET = "imagenet"
-# How the SHA-256 starts for files that hold the original weights: the hub's, and torchvision's.
-IMAGENET_FILES = hub.SHA256, "0676ba61"
-
-Shard = tuple[int, np.ndarray]  # its number, and its images or their features
+ImageShard = tuple[int, np.ndarray | Encoded]  # its number, and its images
+Shard = tuple[int, np.ndarray]  # its number, and their features
 # Takes the weights' file and shards of images, and gives shards of features, in any order.
-Extract = Callable[[bytes, Iterable[Shard]], Iterator[Shard]]
-
-
-@dataclass(frozen=True)
-class Features:
-    weights: str  # IMAGENET, or a digest of the user's file
-    size: int  # images are resized to size × size
-    file: str | None = field(default=None, compare=False)
-
-    @property
-    def recipe(self) -> dict[str, str | int]:
-        revision = revised(REVISION, frozenset({"raycl.data.resnet50"}))
-        return {"network": "resnet50", "weights": self.weights, "resize": self.size, "revision": revision}
-
-    def weights_file(self) -> Path:
-        """The user's file, or else the hub's, downloaded if need be."""
-        if not self.file:
-            return hub.resnet50_weights()
-        if weights_id(Path(self.file)) != self.weights:  # its features would be kept under the old one's key
-            raise InputError(f"weights: {self.file} has changed since the sweep was read. Run it again")
-        return Path(self.file)
-
-
-def weights_id(file: Path) -> str:
-    found = hub.sha256(file)
-    return IMAGENET if found.startswith(IMAGENET_FILES) else found[:20]
+Extract = Callable[[bytes | None, Iterable[ImageShard]], Iterator[Shard]]
 
 
 @dataclass(frozen=True)
@@ -67,8 +40,27 @@ class Shards:
     features: Features
 
     @property
+    def images(self) -> int:
+        return self.data.train + self.data.test
+
+    @property
+    def full_size(self) -> bool:
+        """Whether the backbone gets the image files as they are, where raycl has chosen to store squares."""
+        return bool(self.data.square and not self.data.side and not self.features.as_in_paper)
+
+    @cached_property
+    def length(self) -> int:
+        """Images a shard."""
+        if self.features.as_in_paper and not self.data.too_large:
+            return SHARD
+        size = self.data.file_bytes / self.images if self.full_size else math.prod(self.data.shape)
+        return max(1, int(min(SHARD, SHARD * (224 / self.features.size) ** 2, SHARD_BYTES / size)))
+
+    @property
     def recipe(self) -> dict[str, str | int]:
-        return {"data": self.data.id, "images": self.data.train + self.data.test, **self.features.recipe}
+        recipe = {"data": self.data.id, "images": self.images, **self.features.recipe}
+        recipe |= {"originals": self.data.originals} if self.full_size else {}
+        return recipe | ({} if self.length == SHARD else {"shard": self.length})
 
     @property
     def folder(self) -> Path:
@@ -76,10 +68,11 @@ class Shards:
 
     @property
     def numbers(self) -> range:
-        return range(math.ceil((self.data.train + self.data.test) / SHARD))
+        return range(math.ceil(self.images / self.length))
 
     def written(self) -> list[int]:
-        return [number for number in self.numbers if self._file(number).exists()]
+        there = {file.name for file in self.folder.glob("*.npz")}
+        return [number for number in self.numbers if f"{number}.npz" in there]
 
     def missing(self) -> list[int]:
         """The shards that are absent or damaged."""
@@ -96,12 +89,12 @@ class Shards:
                     return
                 with atomic(self.folder / "recipe.json") as file:
                     file.write(json.dumps(self.recipe).encode())
-                arrays = catalog.load(self.data)
-                images = np.concatenate([arrays.x_train, arrays.x_test])
                 for number in missing:
                     self._file(number).unlink(missing_ok=True)
-                shards = ((number, images[number * SHARD : (number + 1) * SHARD]) for number in missing)
-                for number, values in extract(self.features.weights_file().read_bytes(), shards):
+                read = slices.files if self.full_size else slices.pixels
+                images = read(self.data, [self._rows(number) for number in missing])
+                shards: Iterator[ImageShard] = zip(missing, images, strict=True)
+                for number, values in extract(self.features.read_weights(), shards):
                     with atomic(self._file(number)) as file:
                         np.savez(file, allow_pickle=False, **{f"{self.folder.name}-{number}": values})
         except OSError as error:
@@ -112,14 +105,18 @@ class Shards:
 
     def load(self) -> Arrays:
         """The data set with features for inputs, unscaled."""
-        x = np.empty((self.data.train + self.data.test, WIDTH), np.float32)
+        x = np.empty((self.images, self.features.width), np.float32)
         for number in self.numbers:
             if (values := self._read(number)) is None:
                 raise InputError(
                     f"features: {self._file(number)} is gone or damaged. Run again to rebuild it"
                 )
-            x[number * SHARD : (number + 1) * SHARD] = values
-        return catalog.load(self.data)._replace(x_train=x[: self.data.train], x_test=x[self.data.train :])
+            x[number * self.length :][: len(values)] = values
+        y_train, y_test = catalog.labels(self.data)
+        return Arrays(x[: self.data.train], y_train, x[self.data.train :], y_test)
+
+    def _rows(self, number: int) -> range:
+        return range(self.images)[number * self.length : (number + 1) * self.length]
 
     def _file(self, number: int) -> Path:
         return self.folder / f"{number}.npz"
@@ -146,4 +143,5 @@ def cached() -> Iterator[tuple[dict[str, str | int], float, int]]:
     """For each set of features on this machine: its recipe, the share that is there, and its bytes."""
     for file in sorted((home() / "features").glob("*/recipe.json")):
         recipe, shards = json.loads(file.read_bytes()), list(file.parent.glob("*.npz"))
-        yield recipe, len(shards) / math.ceil(recipe["images"] / SHARD), sum(f.stat().st_size for f in shards)
+        count = math.ceil(recipe["images"] / recipe.get("shard", SHARD))
+        yield recipe, len(shards) / count, sum(f.stat().st_size for f in shards)

@@ -9,7 +9,7 @@ import numpy as np
 
 from raycl.data import splits
 from raycl.data.arrays import Raw, Reading
-from raycl.data.images import Picture, read_images
+from raycl.data.images import Picture
 from raycl.data.splits import FOR_TESTING, Splits, listed, role
 from raycl.data.tree import File, refuse_aliases
 from raycl.errors import InputError
@@ -33,21 +33,18 @@ def innermost(folder: Path, files: Sequence[File]) -> Path:
     return folder / os.path.commonpath({"/".join(file.parts[:-1]) for file in files if not file.flaw} or {""})
 
 
-def read_class_folders(images: Sequence[File], side: int | None) -> Reading:
+def read_class_folders(images: Sequence[File]) -> Reading:
     parts, chosen, accounted = _split(images)
     for part in parts:
         refuse_aliases(part)
     files, count = [file for part in parts for file in part], len(parts[0])
-    x, scale = read_images(
-        lambda: (Picture(f"the image {file.path}", file.path) for file in files), len(files), count, side
-    )
     y = np.array([file.parts[0] for file in files])
     if all(_are_numbers(_tops(part)) for part in parts):
         y = y.astype(np.int64)  # so that class 10 comes after class 9
     return Reading(
-        Raw.parted(x, y, count),
+        Raw.of_labels(y, count),
         splits=chosen,
-        image_scale=scale,
+        pictures=lambda: (Picture(f"the image {file.path}", file.path) for file in files),
         files=frozenset(file.path for file in (*files, *accounted)),
     )
 

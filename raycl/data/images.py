@@ -1,19 +1,22 @@
 """Encoded images of any size and mode, as one array of pixels."""
 
 import functools
+import hashlib
 import io
 import itertools
+import math
 import statistics
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 
 from raycl.data import sixteen_bits
-from raycl.data.limits import MAX_BYTES, past_the_limit
-from raycl.data.scale import EIGHT_BITS, TOP_BYTE, Scale
+from raycl.data.limits import HELD_BYTES, MAX_BYTES, past_the_limit
+from raycl.data.scale import TOP_BYTE, Scale
 from raycl.errors import InputError
 
 if TYPE_CHECKING:
@@ -30,6 +33,48 @@ class Picture(NamedTuple):
     data: str | bytes  # a path, or a file's contents
 
 
+Pictures = Callable[[], Iterator[Picture]]
+# What images are read for. Pixels are held, or refused past the limit. For features, many are only hashed.
+# For either, they are held if they can be.
+Use = Literal["pixels", "features", "either"]
+
+
+class Hashed(NamedTuple):
+    """Images that are not held: a SHA-256 of each one's samples, left open for its label."""
+
+    hashes: list[Any]
+    shape: tuple[int, ...]  # of one image
+    dtype: np.dtype
+
+
+class Images(NamedTuple):
+    pixels: np.ndarray | Hashed
+    side: int | None  # of the squares that they were made, if they were
+    scale: Scale | None  # if some have more than 8 bits
+
+    @property
+    def too_large(self) -> str:
+        """Why they cannot be held, if they are past the limit."""
+        if isinstance(self.pixels, np.ndarray):
+            return ""
+        return _too_large(len(self.pixels.hashes), self.pixels.shape, self.pixels.dtype.itemsize)
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """Images that are decoded one by one, at their own sizes, by whoever goes through them."""
+
+    pictures: list[Picture]
+    scale: Scale | None
+
+    @property
+    def nbytes(self) -> int:
+        return sum(len(picture.data) for picture in self.pictures)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return _decoded(iter(self.pictures), None, self.scale, threads=False)
+
+
 class _Header(NamedTuple):
     width: int
     height: int
@@ -40,64 +85,91 @@ class _NeedsScaleError(Exception):
     """An image has more than 8 bits, so the range of all such must be known first."""
 
 
-def read_images(
-    pictures: Callable[[], Iterator[Picture]], count: int, train: int, side: int | None
-) -> tuple[np.ndarray, str]:
-    """The images, and how they were scaled. The first `train` are for training.
+def read_images(pictures: Pictures, count: int, train: int, side: int | None, use: Use) -> Images:
+    """The first `train` are for training.
 
     They are uint8, or float32 from 0 to 1 if some have 16 bits and use only part of that range.
     """
     try:
-        return _read(pictures, count, side, None), EIGHT_BITS
+        return _read(pictures, count, side, None, use)
     except _NeedsScaleError:
         ranges = list(_ranges(itertools.islice(pictures(), train))) or list(_ranges(pictures()))
     scale = Scale.of(min(low for low, _ in ranges), max(high for _, high in ranges), images=True)
-    return _read(pictures, count, side, scale), str(scale)
+    # Whether floats are stored as 8-bit pixels after all depends on every one of them.
+    return _read(pictures, count, side, scale, "either" if use == "features" and scale != TOP_BYTE else use)
 
 
-def _read(
-    pictures: Callable[[], Iterator[Picture]], count: int, side: int | None, scale: Scale | None
+def read_again(
+    pictures: Iterable[Picture], side: int | None, scale: Scale | None, shape: tuple[int, ...]
 ) -> np.ndarray:
+    """Some of the images of a set, as `read_images` made them."""
+    images = _decoded(iter(pictures), side, scale, threads=shape[0] * shape[1] >= _WORTH_THREADS)
+    return np.stack([np.broadcast_to(image, shape) for image in images])
+
+
+def _read(pictures: Pictures, count: int, side: int | None, scale: Scale | None, use: Use) -> Images:
     """(count, height, width, channels), grey only if all are.
 
     Images of one size keep it, if they are small enough and no `side` is given. Otherwise each becomes the
     square at its centre, by default with the median of their shorter sides, up to MAX_SIDE.
     """
     width, height, channels = _header(next(pictures()))
-    room = MAX_BYTES // (1 if scale in (None, TOP_BYTE) else 4)  # in samples
+    sample_bytes = 1 if scale in (None, TOP_BYTE) else 4
     threads = width * height >= _WORTH_THREADS
+    most = min(HELD_BYTES, MAX_BYTES) if use == "features" else MAX_BYTES
     if side is None:
-        if min(width, height) <= MAX_SIDE and count * width * height * channels <= room:
-            pixels = _stacked(_decoded(pictures(), None, scale, threads), count)
-            if pixels is not None:
-                return pixels
+        if min(width, height) <= MAX_SIDE and not _too_large(count, (height, width, channels), sample_bytes):
+            pixels = _gathered(_decoded(pictures(), None, scale, threads), count, most)
+            if pixels is not None and not (images := Images(pixels, None, scale)).too_large:
+                return images
         headers = list(map(_header, pictures()))
         side = min(MAX_SIDE, statistics.median_low(min(header[:2]) for header in headers))
         channels = max(header.channels for header in headers)
         threads = statistics.fmean(header.width * header.height for header in headers) >= _WORTH_THREADS
-    if count * side * side * channels <= room:
-        pixels = _stacked(_decoded(pictures(), side, scale, threads), count)
-        if pixels is not None:
-            return pixels
-        channels = 3
-    fits = int((room / count / 3) ** 0.5)
-    cause = past_the_limit(
-        f"{count:,} images of {side}x{side}", count * side * side * channels * MAX_BYTES // room
-    )
-    raise InputError(f"{cause}. To make them smaller, add @{fits} or less to the path")
+    if use == "pixels" and (cause := _too_large(count, (side, side, channels), sample_bytes)):
+        raise InputError(cause)
+    pixels = _gathered(_decoded(pictures(), side, scale, threads), count, most)
+    assert pixels is not None
+    return Images(pixels, side, scale)
 
 
-def _stacked(images: Iterator[np.ndarray], count: int) -> np.ndarray | None:
-    """None, as soon as they turn out to differ in size or to be past the limit."""
+def _too_large(count: int, shape: tuple[int, ...], sample_bytes: int) -> str:
+    if (size := count * math.prod(shape) * sample_bytes) <= MAX_BYTES:
+        return ""
+    fits = int((MAX_BYTES // sample_bytes / count / 3) ** 0.5)
+    cause = past_the_limit(f"{count:,} images of {shape[0]}x{shape[1]}", size)
+    return f"{cause}. Train on features, or to make them smaller, add @{fits} or less to the path"
+
+
+def _gathered(images: Iterator[np.ndarray], count: int, most: int) -> np.ndarray | Hashed | None:
+    """Hashed from the moment that they turn out to take over `most` bytes. None if they differ in size."""
     first = next(images)
-    pixels = np.empty((count, *first.shape), first.dtype)
+    pixels = np.empty((0, *first.shape), first.dtype)
     for row, image in enumerate(itertools.chain([first], images)):
-        if image.shape[:2] != first.shape[:2] or count * image.nbytes > MAX_BYTES:
+        if image.shape[:2] != first.shape[:2]:
             return None
+        if count * image.nbytes > most:
+            return _hashed(itertools.chain(pixels[:row], [image], images))
+        if not row:
+            pixels = np.empty((count, *first.shape), first.dtype)
         if image.shape[2] > pixels.shape[3]:
             pixels = pixels.repeat(3, axis=3)
         pixels[row] = image
     return pixels
+
+
+def _hashed(images: Iterator[np.ndarray]) -> Hashed | None:
+    first = next(images)
+    # For as long as all are grey, a later one may yet make the set RGB.
+    hashes: dict[int, list[Any]] = {1: [], 3: []}
+    for image in itertools.chain([first], images):
+        if image.shape[:2] != first.shape[:2]:
+            return None
+        if image.shape[2] == 3:
+            hashes.pop(1, None)
+        for channels, found in hashes.items():
+            found.append(hashlib.sha256(np.broadcast_to(image, (*image.shape[:2], channels)).tobytes()))
+    return Hashed(hashes[min(hashes)], (*first.shape[:2], min(hashes)), first.dtype)
 
 
 def _decoded(

@@ -1,14 +1,19 @@
 """A file or folder to arrays, by whichever reader its names call for."""
 
+import contextlib
 import dataclasses
 import re
 import tarfile
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from raycl.data import folders, formats, splits, tree
-from raycl.data.arrays import Reading
+from raycl.data.arrays import Raw, Reading
+from raycl.data.images import Use, read_images
 from raycl.data.npz import read_npz
 from raycl.data.tree import File
 from raycl.errors import InputError
@@ -34,10 +39,32 @@ def files_of(path: Path) -> list[File]:
     return [File((file.name,), str(file)) for file in several]
 
 
-def read(path: Path, side: int | None = None) -> Reading:
+def read(path: Path, side: int | None = None, use: Use = "pixels") -> Reading:
     """`side` makes encoded images squares of that size."""
+    reading = survey(path)
+    if not reading.pictures:
+        if side:
+            raise InputError(f"@{side} resizes image files, and this holds arrays")
+        return reading
+    raw = reading.raw
+    y = raw.y_train if raw.y_test is None else np.concatenate([raw.y_train, raw.y_test])
+    with _explained():
+        images = read_images(reading.pictures, len(y), len(raw.y_train), side, use)
+    if isinstance(images.pixels, np.ndarray):
+        raw = Raw.parted(images.pixels, y, len(raw.y_train))
+    return dataclasses.replace(reading, raw=raw, images=images)
+
+
+def survey(path: Path) -> Reading:
+    """As `read`, but no image file is decoded."""
+    with _explained():
+        return _read_folder(path) if path.is_dir() else _read_file(path)
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
     try:
-        reading = _read_folder(path, side) if path.is_dir() else _read_file(path, side)
+        yield
     except InputError:
         raise
     except (PermissionError, FileNotFoundError) as error:
@@ -47,17 +74,14 @@ def read(path: Path, side: int | None = None) -> Reading:
         raise InputError(f"it is cut short, damaged or not what its name says ({cause})") from None
     except MemoryError:
         raise InputError("it does not fit in this machine's memory") from None
-    if side and not reading.image_scale:
-        raise InputError(f"@{side} resizes image files, and this holds arrays")
-    return reading
 
 
-def _read_file(path: Path, side: int | None) -> Reading:
+def _read_file(path: Path) -> Reading:
     name = path.name.lower()
     if name.endswith(".parquet"):
         from raycl.data.parquet import read_parquet
 
-        return read_parquet(files_of(path), side)
+        return read_parquet(files_of(path))
     if name.endswith(".npz"):
         return read_npz(path)
     if name.endswith((".tar.gz", ".tgz", ".tar")):
@@ -69,11 +93,11 @@ def _read_file(path: Path, side: int | None) -> Reading:
     if name.endswith(".zip"):
         raise InputError("unpack it, and give the folder")
     if path.is_symlink():
-        return _read_file(path.resolve(), side)
+        return _read_file(path.resolve())
     raise NoDataError("expected an .npz, a .parquet, a folder, or the files of MNIST, CIFAR or SVHN")
 
 
-def _read_folder(folder: Path, side: int | None) -> Reading:
+def _read_folder(folder: Path) -> Reading:
     everything = files_of(folder)
     for file in everything:
         if file.flaw == tree.BROKEN and not _STRAY.search(file.path):
@@ -88,12 +112,12 @@ def _read_folder(folder: Path, side: int | None) -> Reading:
     tables = [file for file in files if file.path.lower().endswith(".parquet")]
     # A repository of Parquet files may have figures, and class folders a table of notes.
     if images and not (any(splits.role(file.name) for file in tables) and _size(tables) > _size(images)):
-        reading = folders.read_class_folders(images, side)
+        reading = folders.read_class_folders(images)
     elif tables:
         from raycl.data.parquet import read_parquet, shards
 
         shards.refuse_missing(tables)
-        reading = read_parquet(tables, side)
+        reading = read_parquet(tables)
     elif any((inner / name).is_file() for name in formats.CIFAR_BATCHES):
         return Reading(formats.read_cifar_folder(inner))
     else:

@@ -1,22 +1,17 @@
 """The 2,048 pooled values of ResNet50."""
 
-import io
-import pickle
-from collections.abc import Iterable, Iterator
-
 import numpy as np
-import safetensors.torch
 import torch
 import torch.nn.functional as F
 from torch import nn
 from torchvision.models import resnet50
 
-from raycl.data.features import Shard
 from raycl.data.fused import Trunk
+from raycl.data.limits import images_a_pass
+from raycl.data.scale import IMAGENET_MEAN as MEAN
+from raycl.data.scale import IMAGENET_STD as STD
+from raycl.data.weights import state_dict
 from raycl.errors import InputError
-
-MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-PIXELS_A_PASS = {"cpu": 4 * 224**2, "cuda": 100 * 224**2}  # on a CPU, activations should stay in the cache
 
 
 class Extractor:
@@ -33,39 +28,19 @@ class Extractor:
             torch.inference_mode(),
             torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False),
         ):
-            for chunk in pixels.split(max(1, PIXELS_A_PASS[self.device] // self.size**2)):
+            for chunk in pixels.split(images_a_pass(self.size, self.device)):
                 x = (chunk / 255 if images.dtype == np.uint8 else chunk) - mean
                 x = F.interpolate(x / std, (self.size, self.size), mode="bilinear", antialias=True)
                 features.append(self.network(x))
         return torch.cat(features).cpu().numpy()
 
-    def each(self, shards: Iterable[Shard]) -> Iterator[Shard]:
-        return ((number, self(images)) for number, images in shards)
-
 
 def _loaded(weights: bytes) -> nn.Module:
-    """From safetensors, which start with a length and then JSON, or from a file that torch.save wrote."""
-    try:
-        if weights[8:9] == b"{":
-            state = safetensors.torch.load(weights)
-        else:
-            state = torch.load(io.BytesIO(weights), map_location="cpu", weights_only=True)
-    except (
-        safetensors.SafetensorError,
-        pickle.UnpicklingError,
-        RuntimeError,
-        EOFError,
-        LookupError,
-        ValueError,
-    ):
-        raise InputError(
-            "weights: the file is cut short, or is neither safetensors nor a torch state dict"
-        ) from None
+    found = state_dict(weights)
     with torch.device("meta"):
         network = resnet50()
     network.fc = nn.Identity()
     wanted = {key: tensor.shape for key, tensor in network.state_dict().items() if tensor.is_floating_point()}
-    found = state if isinstance(state, dict) else {}
     if wrong := [key for key, shape in wanted.items() if getattr(found.get(key), "shape", None) != shape]:
         raise InputError(f"weights: they are not ResNet50's: {wrong[0]} is missing or has another shape")
     if extra := [key for key in found if str(key).startswith("layer") and key not in network.state_dict()]:

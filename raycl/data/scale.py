@@ -12,6 +12,7 @@ from raycl.data.limits import MAX_BYTES, past_the_limit
 from raycl.errors import InputError
 
 EIGHT_BITS = "8-bit pixels divided by 255"
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # of each channel, from 0 to 1
 _ROUNDING = 1e-3  # how far from a whole number a float may be, and still count as one
 
 

@@ -9,7 +9,9 @@ import numpy as np
 
 from raycl.data import catalog
 from raycl.data.arrays import Arrays, DataInfo, hold_out
-from raycl.data.features import WIDTH, Features, Shards, scaled
+from raycl.data.backbones import Features
+from raycl.data.features import Shards, scaled
+from raycl.data.images import Use
 from raycl.errors import InputError
 from raycl.hashing import digest
 
@@ -22,10 +24,13 @@ class Source:
     # Scoring uses rows held out of the training split, and the test split is not in the arrays at all.
     validation: bool = False
     features: Features | None = None
+    # Each feature is scaled to [0, 1]. The backbone and the method decide this, so it is no part of the id.
+    scaled: bool = False
 
     @cached_property
     def id(self) -> str:
-        return digest([self.data, self.validation, self.features and self.features.recipe])
+        originals = [shards.data.originals for shards in self.shards if shards.full_size]
+        return digest([self.data, self.validation, self.features and self.features.recipe, *originals])
 
     @property
     def data(self) -> str:
@@ -33,7 +38,7 @@ class Source:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (WIDTH,) if self.features else self.parts[0].shape
+        return (self.features.width,) if self.features else self.parts[0].shape
 
     @property
     def width(self) -> int:
@@ -45,7 +50,7 @@ class Source:
 
     @property
     def unit_range(self) -> bool:
-        return all(part.unit_range for part in self.parts)
+        return self.scaled if self.features else all(part.unit_range for part in self.parts)
 
     @property
     def part_classes(self) -> list[range]:
@@ -62,7 +67,7 @@ class Source:
         arrays = parts[0] if len(parts) == 1 else self._joined(parts)
         if self.validation:
             arrays = hold_out(arrays.x_train, arrays.y_train)
-        return scaled(arrays) if self.features else arrays
+        return scaled(arrays) if self.scaled else arrays
 
     def _joined(self, parts: list[Arrays]) -> Arrays:
         if len({part.x_train.dtype for part in parts}) > 1:
@@ -81,10 +86,12 @@ def _as_floats(arrays: Arrays) -> Arrays:
     return arrays._replace(x_train=arrays.x_train / scale, x_test=arrays.x_test / scale)
 
 
-def find_parts(dataset: str, folder: Path) -> tuple[DataInfo, ...]:
+def find_parts(dataset: str, folder: Path, use: Use = "pixels") -> tuple[DataInfo, ...]:
     """The data sets in `NAME_OR_PATH` or `A+B`."""
     names = [dataset] if (folder / Path(dataset).expanduser()).exists() else dataset.split("+")
-    parts = tuple(catalog.describe(name.strip(), folder) for name in names)
-    if len({part.shape for part in parts}) > 1:
+    parts = tuple(catalog.describe(name.strip(), folder, use) for name in names)
+    if use == "pixels" and (large := [part for part in parts if part.too_large]):
+        raise InputError(f"{large[0].origin}: {large[0].too_large}")
+    if use == "pixels" and len({part.shape for part in parts}) > 1:
         raise InputError(f"its parts differ in shape: {' and '.join(str(part.shape) for part in parts)}")
     return parts

@@ -7,7 +7,6 @@ resolves the same runs without the laptop's folders.
 import hashlib
 import io
 import pickle
-import shutil
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -19,13 +18,14 @@ import pyarrow.compute as pc
 
 import raycl
 from raycl import plugins
-from raycl.data import DataInfo, catalog
+from raycl.data import Backbone, DataInfo
+from raycl.data.backbones import Features
+from raycl.data.images import Use
 from raycl.errors import InputError
-from raycl.files import atomic, home
 from raycl.hashing import digest
 from raycl.jobs.archive import packed, unpack
+from raycl.jobs.own_data import LIMIT, Parcel, over_the_limit, parcels
 from raycl.report import results
-from raycl.report.formatting import size
 from raycl.searching.definition import Search, load_searches
 from raycl.searching.history import History
 from raycl.spec import RunSpec
@@ -34,7 +34,6 @@ from raycl.sweep import Selection, Sweep, load
 from raycl.sweep.document import Value
 from raycl.sweep.lookup import Lookup
 
-LIMIT = 100 * 2**20  # of an upload to Ray's Jobs API
 ORDER, KNOWN = "order.pickle", "known.zip"
 
 Files = dict[str, Path | bytes]  # by their names in the archive
@@ -51,11 +50,11 @@ class Order:
     sweep: str = ""
     store: str = ""
     cells: str = ""  # a digest of their ids
-    own_data: list[DataInfo] = field(default_factory=list)
+    own_data: list[Parcel] = field(default_factory=list)
     # What each text in the sweep stood for.
     datasets: dict[str, tuple[DataInfo, ...]] = field(default_factory=dict)
     paths: dict[str, str] = field(default_factory=dict)
-    weights: dict[str, str] = field(default_factory=dict)
+    features: dict[str, Features] = field(default_factory=dict)
 
 
 @dataclass
@@ -65,15 +64,16 @@ class _Noted(Lookup):
     order: Order
     folders: dict[Path, str] = field(default_factory=dict)
 
-    def parts(self, dataset: str, folder: Path) -> tuple[DataInfo, ...]:
-        return self.order.datasets.setdefault(dataset, super().parts(dataset, folder))
+    def parts(self, dataset: str, folder: Path, use: Use) -> tuple[DataInfo, ...]:
+        return self.order.datasets.setdefault(dataset, super().parts(dataset, folder, use))
 
     def path(self, value: Value, key: str) -> Path:
         self.order.paths[f"{key}: {value.raw}"] = self.place(found := super().path(value, key))
         return found
 
-    def weights_id(self, file: Path) -> str:
-        return self.order.weights.setdefault(self.place(file), super().weights_id(file))
+    def features(self, backbone: Backbone, file: Path | None, size: int | None) -> Features:
+        key = _key(backbone, self.place(file) if file else None, size)
+        return self.order.features.setdefault(key, super().features(backbone, file, size))
 
     def place(self, file: Path) -> str:
         """A file's name in the archive. Files that were side by side stay so."""
@@ -85,14 +85,18 @@ class _Repeated(Lookup):
     order: Order
     here: Path
 
-    def parts(self, dataset: str, folder: Path) -> tuple[DataInfo, ...]:
+    def parts(self, dataset: str, folder: Path, use: Use) -> tuple[DataInfo, ...]:
         return self.order.datasets[dataset]
 
     def path(self, value: Value, key: str) -> Path:
         return self.here / self.order.paths[f"{key}: {value.raw}"]
 
-    def weights_id(self, file: Path) -> str:
-        return self.order.weights[file.relative_to(self.here).as_posix()]
+    def features(self, backbone: Backbone, file: Path | None, size: int | None) -> Features:
+        return self.order.features[_key(backbone, file and file.relative_to(self.here).as_posix(), size)]
+
+
+def _key(backbone: Backbone, file: object, size: int | None) -> str:
+    return repr((backbone.name, backbone, file, size))
 
 
 class Submission:
@@ -109,8 +113,7 @@ class Submission:
         order.sweep, order.cells = noted.place(self.sweep.file), _cells(self.sweep)
         # A bucket is reached from the cluster. A folder has a twin there, which lets a second job resume.
         order.store = store.uri if store.is_bucket else f"raycl-twins/{digest(store.uri)}"
-        own = {part.id: part for source in sources for part in source.parts if part.origin}
-        order.own_data = [own[key] for key in sorted(own)]
+        order.own_data = parcels(sources)
 
         self.files: Files = {order.sweep: self.sweep.file}
         for plugin in self.sweep.plugins:
@@ -120,10 +123,7 @@ class Submission:
             }
         for weights in {source.features.file for source in sources if source.features} - {None}:
             self.files[noted.place(Path(str(weights)))] = Path(str(weights))
-        for part in order.own_data if with_data else []:
-            file = self.files[f"data/{part.id}.npz"] = catalog.array_file(part)
-            if not file.exists() or file.stat().st_size < 10 * LIMIT:  # a larger one will hardly fit
-                catalog.load(part)  # which mends a copy that is gone or damaged
+        self.files |= {parcel.name: parcel.contents() for parcel in order.own_data if with_data}
 
     @property
     def id(self) -> str:
@@ -134,8 +134,8 @@ class Submission:
     @property
     def labels(self) -> dict[str, str]:
         """Each file as its owner knows it."""
-        data = {f"data/{part.id}.npz": part.origin for part in self.order.own_data}
-        return {name: data.get(name, str(file)) for name, file in self.files.items()}
+        data = {parcel.name: parcel.data.origin for parcel in self.order.own_data}
+        return {name: data.get(name) or str(file) for name, file in self.files.items()}
 
     def archive(self) -> bytes:
         known = {} if self._store.is_bucket else {KNOWN: self._known()}
@@ -161,8 +161,8 @@ def received() -> Order:
     """The head's side, in the job's working folder. The order's sweep loads here as it did on the laptop."""
     here = Path.cwd()
     order: Order = pickle.loads((here / ORDER).read_bytes())
-    for part in order.own_data:
-        _keep(part, here / "data" / f"{part.id}.npz")
+    for parcel in order.own_data:
+        parcel.keep(here / parcel.name)
     order.selection = replace(order.selection, lookup=_Repeated(order, here))
     if _cells(load(order.sweep, order.selection)) != order.cells:
         raise InputError(
@@ -192,12 +192,7 @@ def archive(files: Mapping[str, Path | bytes], labels: Mapping[str, str] = {}) -
             labels.get(name, name): len(content) if isinstance(content, bytes) else content.stat().st_size
             for name, content in files.items()
         }
-        large = [name for name in sorted(sizes, key=lambda name: -sizes[name]) if sizes[name] > 2**20]
-        raise InputError(
-            "the upload is over Ray's limit of 100 MiB, because of "
-            f"{', '.join(f'{name} ({size(sizes[name])})' for name in large[:10])}. "
-            "Copy large data to the head, `raycl data import` it there, and submit with --no-data"
-        )
+        raise over_the_limit(sizes)
     return buffer.getvalue()
 
 
@@ -207,17 +202,3 @@ def _opened(content: Path | bytes) -> IO[bytes]:
 
 def _cells(sweep: Sweep) -> str:
     return digest([entry.cell.id for entry in sweep.entries])
-
-
-def _keep(part: DataInfo, sent: Path) -> None:
-    """The cache names a data set by its contents, so this cannot replace anyone else's."""
-    if sent.exists():
-        try:
-            with sent.open("rb") as source, atomic(catalog.array_file(part)) as target:
-                shutil.copyfileobj(source, target)
-        except OSError as error:
-            raise InputError(f"the head cannot keep {part.origin} in {home()}: {error.strerror}") from None
-    elif not catalog.array_file(part).exists():
-        raise InputError(
-            f"--no-data: the head lacks {part.origin}. Copy it there, and `raycl data import` it"
-        )

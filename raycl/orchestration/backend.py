@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Protocol
 
-from raycl.data.features import Shard, Shards
+from raycl.data.features import ImageShard, Shard, Shards
 from raycl.errors import InputError
 from raycl.grouping import groups
 from raycl.notices import DeviceLostError, Notices
@@ -30,12 +30,13 @@ class InProcess:
         self._notify = Notices()
 
     def extract(self, shards: Shards, tick: Callable[[], None]) -> None:
-        from raycl.data.resnet50 import Extractor
         from raycl.engine import machine
 
-        def here(weights: bytes, images: Iterable[Shard]) -> Iterator[Shard]:
-            for shard in Extractor(weights, shards.features.size, self.device).each(images):
-                yield shard
+        def here(weights: bytes | None, images: Iterable[ImageShard]) -> Iterator[Shard]:
+            assert shards.features.backbone
+            extractor = shards.features.backbone.extractor(shards.features, weights, self.device)
+            for number, some in images:
+                yield number, extractor(some)
                 tick()
 
         with machine.configured():

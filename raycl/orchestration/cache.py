@@ -18,6 +18,7 @@ from raycl.errors import InputError
 from raycl.files import home
 from raycl.hashing import digest
 from raycl.orchestration.extraction import on_cluster
+from raycl.orchestration.pickling import wrapped_backbone
 
 NAMESPACE = "raycl"
 ATTEMPTS = 5
@@ -28,20 +29,20 @@ class Cache:
 
     def __init__(self, folder: str) -> None:
         os.environ["RAYCL_HOME"] = folder
-        self._held: dict[str, ray.ObjectRef] = {}
+        self._held: dict[Source, ray.ObjectRef] = {}
         self._filling: dict[Shards, Future[None]] = {}
         self._threads = ThreadPoolExecutor()
 
     def reference(self, source: Source) -> list[ray.ObjectRef]:
         """In a list, or Ray would fetch the arrays and send a copy."""
-        if source.id not in self._held:
-            self._held[source.id] = ray.put(source.load())
-        return [self._held[source.id]]
+        if source not in self._held:
+            self._held[source] = ray.put(source.load())
+        return [self._held[source]]
 
-    def fill(self, shards: Shards, gpu: bool) -> bool:
+    def fill(self, shards: Shards, backbone: bytes, gpu: bool) -> bool:
         """Start extracting, unless that is under way, and say whether it has ended. Other calls go on."""
         if shards not in self._filling:
-            extract = partial(on_cluster, size=shards.features.size, gpu=gpu)
+            extract = partial(on_cluster, backbone=backbone, features=shards.features, gpu=gpu)
             self._filling[shards] = self._threads.submit(shards.fill, extract)
         if not wait([self._filling[shards]], timeout=0.5).done:
             return False
@@ -83,9 +84,10 @@ class CacheAddress:
 
     def extract(self, shards: Shards, gpu: bool, tick: Callable[[], None]) -> None:
         """Wait until the features are on disk. This comes before any trial, since it needs their CPUs."""
+        backbone = wrapped_backbone(shards.features)
 
         def wait_for(actor: Any) -> None:
-            while not ray.get(actor.fill.remote(shards, gpu)):
+            while not ray.get(actor.fill.remote(shards, backbone, gpu)):
                 tick()
 
         self._asking(wait_for)

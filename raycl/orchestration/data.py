@@ -15,18 +15,18 @@ def checked(sources: Iterable[Source], show: bool) -> list[Shards]:
     With `show`, say how the user's own data was read.
     """
     distinct = dict.fromkeys(sources)
-    for part in dict.fromkeys(part for source in distinct for part in source.parts):
+    for part in dict.fromkeys(part for source in distinct if not source.features for part in source.parts):
         catalog.load(part)
+    for part in dict.fromkeys(part for source in distinct for part in source.parts):
+        catalog.labels(part)
         if show and part.origin:
             _say_once(f"{part.origin}: {part.summary}")
     wanted = dict.fromkeys(shards for source in distinct for shards in source.shards)
     lacking = [shards for shards in wanted if shards.missing()]
     for features in {shards.features for shards in lacking}:
-        file = features.weights_file()
-        if features.file:
-            from raycl.data.resnet50 import Extractor
-
-            Extractor(file.read_bytes(), features.size)
+        weights = features.read_weights()
+        if features.backbone and (features.file or features.size != features.own_size):
+            features.backbone.extractor(features, weights, "cpu")  # they may not fit the network
     return lacking
 
 
@@ -39,7 +39,7 @@ def _say_once(text: str) -> None:
 def extract(lacking: list[Shards], backend: Callable[[Shards, Callable[[], None]], None], show: bool) -> None:
     for shards in lacking:
         missing = set(shards.missing())
-        title = f"features of {shards.data.train + shards.data.test:,} images"
+        title = f"features of {shards.images:,} images"
         with progress.meter(title, "shards", {str(number): 1.0 for number in missing}, show) as meter:
 
             def tick(shards: Shards = shards, missing: set[int] = missing) -> None:

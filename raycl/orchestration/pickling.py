@@ -1,4 +1,4 @@
-"""Packs as bytes that any worker can open."""
+"""Packs and backbones as bytes that any worker can open."""
 
 import io
 import pickle
@@ -8,14 +8,24 @@ from typing import Any
 
 from ray import cloudpickle
 
+from raycl.component import Component
+from raycl.data.backbones import Features
 from raycl.errors import InputError
 from raycl.revisions import built_in
 from raycl.sweep.packs import Pack
 
 
 def wrapped(pack: Pack) -> bytes:
-    """A user's own code travels with the pack, so workers need no copy of its files."""
-    parts = {type(part) for spec in pack for part in spec.cell.parts.values()}
+    return _with_code(pack, {type(part) for spec in pack for part in spec.cell.parts.values()})
+
+
+def wrapped_backbone(features: Features) -> bytes:
+    assert features.backbone
+    return _with_code(features.backbone, {type(features.backbone)})
+
+
+def _with_code(contents: object, parts: set[type[Component]]) -> bytes:
+    """A user's own code travels with what uses it, so workers need no copy of its files."""
     plugins = [part for part in parts if not part.is_built_in()]
     prints = [plugin.fingerprint() for plugin in plugins]
     names = {name for found in prints for name in found.modules} & sys.modules.keys()
@@ -27,7 +37,7 @@ def wrapped(pack: Pack) -> bytes:
     for module in modules:
         cloudpickle.register_pickle_by_value(module)
     try:
-        _Pickler(file := io.BytesIO(), names).dump(_Parcel(pack, late, used, built_in.edits(used)))
+        _Pickler(file := io.BytesIO(), names).dump(_Parcel(contents, late, used, built_in.edits(used)))
         return file.getvalue()
     except (TypeError, pickle.PicklingError) as error:
         listed = ", ".join(sorted(plugin.name for plugin in plugins))
@@ -40,7 +50,7 @@ def wrapped(pack: Pack) -> bytes:
 
 
 class _Parcel:
-    """Unpickles as its pack."""
+    """Unpickles as the first of its contents."""
 
     def __init__(self, *contents: object) -> None:
         self._contents = contents
@@ -50,15 +60,15 @@ class _Parcel:
 
 
 def _unwrapped(
-    pack: Pack, modules: dict[str, ModuleType], used: frozenset[str], edits: dict[str, str]
-) -> Pack:
+    contents: object, modules: dict[str, ModuleType], used: frozenset[str], edits: dict[str, str]
+) -> object:
     # A worker imports raycl when it starts, which may be hours after the runs got their ids.
     if changed := sorted({name for name, _ in edits.items() ^ built_in.edits(used).items()}):
         raise InputError(
             f"{changed[0]} has been edited since the sweep's process imported raycl. Start it again"
         )
     sys.modules.update(modules)  # where an import inside a function will find them
-    return pack
+    return contents
 
 
 class _Pickler(cloudpickle.CloudPickler):

@@ -45,6 +45,8 @@ def changed_settings(cell: Cell) -> list[str]:
     # By default a run takes all the tasks that its data gives.
     uncut = dataclasses.replace(cell.stream, tasks=usual["tasks"])
     usual["tasks"] = len(task_sizes(uncut, cell.source))
+    if cell.source.features:
+        usual["resize"] = usual["resize"] or cell.source.features.own_size
     # Either measure of the memory follows from the other.
     follows = "buffer_size" if usual.get("per_class") else "per_class"
     settings = {"features": None} | cell.settings

@@ -4,8 +4,8 @@
 unequal, `pooled_accuracy` leads in its place: the share of all test rows that are right.
 """
 
+import contextlib
 import functools
-import zipfile
 from collections.abc import Iterable
 
 import numpy as np
@@ -71,21 +71,9 @@ def _are_unequal(stream: Stream, source: Source) -> bool:
 
 def _class_rows(part: DataInfo, validation: bool) -> np.ndarray:
     """How many rows of each class are scored. A report needs no official set, so its classes count alike."""
-    split, count, share = ("y_train", part.train, HELD_OUT) if validation else ("y_test", part.test, 1)
-    labels = None if part.id in OFFICIAL else _labels(part, split)
-    if labels is None:
-        return np.full(part.classes, share * count / part.classes)
-    return share * np.bincount(labels, minlength=part.classes)
-
-
-def _labels(part: DataInfo, split: str) -> np.ndarray | None:
-    """Without reading the inputs, if the cached copy is sound. None if the data is gone altogether."""
-    try:
-        with np.load(catalog.array_file(part)) as arrays:
-            return np.asarray(arrays[split])
-    except (OSError, EOFError, KeyError, ValueError, zipfile.BadZipFile):
-        pass
-    try:
-        return np.asarray(getattr(catalog.load(part), split))
-    except InputError:
-        return None
+    count, share = (part.train, HELD_OUT) if validation else (part.test, 1)
+    if part.id not in OFFICIAL:
+        with contextlib.suppress(InputError):  # the data may be gone altogether
+            train, test = catalog.labels(part)
+            return share * np.bincount(train if validation else test, minlength=part.classes)
+    return np.full(part.classes, share * count / part.classes)

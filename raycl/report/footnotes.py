@@ -4,11 +4,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from operator import itemgetter
 
 from raycl.component import Scalar
+from raycl.data import backbone
 from raycl.grouping import groups
 from raycl.report import fairness
 from raycl.report.cells import CellRuns, score_columns, typed, varying
 from raycl.report.defaults import ShownSettings
 from raycl.sweep.settings import REGISTRIES
+
+_NOT_OWN = "The {} {} is a plug-in, not raycl's own of that name."
 
 TRAINING_KEYS = ("lr", "epochs", "optimizer", "hidden", "replay_batch", "write_after")
 POOLING = (
@@ -84,10 +87,7 @@ def _holder(settings: Mapping[str, Scalar], key: str, stream: Sequence[Mapping[s
 
 def plug_ins(parts: Iterable[tuple[str, str]]) -> list[str]:
     """`parts` are the kind and the name of each plug-in that has taken a built-in's name."""
-    return [
-        f"The {REGISTRIES[kind].noun} {name} is a plug-in, not raycl's own of that name."
-        for kind, name in dict.fromkeys(parts)
-    ]
+    return [_NOT_OWN.format(REGISTRIES[kind].noun, name) for kind, name in dict.fromkeys(parts)]
 
 
 def caveats(cells: Sequence[CellRuns]) -> list[str]:
@@ -98,6 +98,9 @@ def caveats(cells: Sequence[CellRuns]) -> list[str]:
         for kind, part in runs.cell.parts.items()
         if kind in REGISTRIES and REGISTRIES[kind].replaces_built_in(type(part))
     )
+    chosen = (runs.cell.source.features and runs.cell.source.features.backbone for runs in cells)
+    names = dict.fromkeys(own.name for own in chosen if own and backbone.replaces_built_in(type(own)))
+    lines += [_NOT_OWN.format(backbone.noun, name) for name in names]
     if departures := sorted({key for runs in cells for key in runs.cell.departures}):
         lines.append(f"Reduced runs depart from their paper in: {', '.join(departures)}.")
     having: dict[str, list[str]] = {}

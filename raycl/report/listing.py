@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Literal, get_args, get_origin, get_type_hints
 
 from raycl.component import Component, Scalar
+from raycl.data import backbone
 from raycl.grouping import groups
 from raycl.spec import Replay, Training
 from raycl.streams import Stream
@@ -25,7 +26,7 @@ def listing() -> str:
         ("EVERY STREAM", Stream),
     ):
         lines += ["", title, *_settings(common, "  ")]
-    for registry in REGISTRIES.values():
+    for registry in (*REGISTRIES.values(), backbone):
         lines += ["", f"{registry.noun.upper()}S"]
         for name, cls in registry.items():
             lines += [

@@ -47,12 +47,12 @@ class Stream(Component):
     paper_varies: ClassVar[frozenset[str] | None] = None
 
     dataset: str = setting(default="mnist", help="a data set's name or path, or A+B")
-    features: Literal["resnet50"] | None = setting(default=None, help="train on these in place of pixels")
-    weights: str | None = setting(
-        default=None, help="a file of ResNet50's, in place of the hub's ImageNet weights"
+    features: str | None = setting(
+        default=None, help="train on a backbone's in place of pixels: resnet50, timm/NAME or a plug-in's"
     )
-    resize: int = setting(
-        default=224, help="the side that images are resized to for features", ge=32, le=1024
+    weights: str | None = setting(default=None, help="a file of the backbone's, in place of the hub's")
+    resize: int | None = setting(
+        default=None, help="the side of the backbone's inputs, in place of its own", ge=32, le=1024
     )
     tasks: int | None = setting(default=None, help="only the first N tasks", ge=1)
     train_rows: int | None = setting(default=None, help="at most this many training rows a task", ge=1)
@@ -64,6 +64,10 @@ class Stream(Component):
     normalize: bool = setting(
         default=False, neutral=False, help="by the training rows' mean and deviation in each channel"
     )
+
+    @classmethod
+    def parse(cls, key: str, value: Scalar) -> Scalar:
+        return None if key == "features" and str(value).lower() == "none" else super().parse(key, value)
 
     @classmethod
     def defaults_for(cls, method: str, slots: int | None) -> Settings:

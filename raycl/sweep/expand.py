@@ -25,7 +25,7 @@ MAX_SEED = 2**32 - 1
 TOP_KEYS = ("name", "seeds", "base", "runs", "plugins", "search")
 # Choosing among these would compare scores on different rows, or on the test rows.
 UNTUNABLE = {"stream", "dataset", "phase", "score_on", "tasks", "test_rows"}
-_FROM_DATA = {"tasks", *SIZE_KEYS}  # their values are filled in once the data is known
+_FROM_DATA = {"tasks", "resize", *SIZE_KEYS}  # their values are filled in once the data is known
 _AT_THE_TOP = dict.fromkeys((*TOP_KEYS, "seed"), "It belongs at the top of the file, with no indentation.")
 _OF_A_SEARCH = {
     "search": "It belongs at the top of the file. A block of runs may have its own space: {KEY: VALUES}.",
@@ -249,7 +249,7 @@ def _refuse(grid: Grid, used: Collection[str], methods: Collection[str], claimed
         elif key in claimed:
             why = f"in this sweep it is a plug-in's, and not for {who}. To set raycl's, rename the plug-in's"
         elif key in {"weights", "resize"}:
-            why = "it needs features: resnet50"
+            why = "it needs features: resnet50, or another backbone"
         elif key in {"milestones", "decay"}:
             why = "it needs schedule: steps"
         else:

@@ -2,11 +2,13 @@
 
 import dataclasses
 import functools
+from pathlib import Path
 from typing import Any
 
 from raycl.augment import NoTransform
-from raycl.data import Source
-from raycl.data.features import IMAGENET, Features
+from raycl.data import Backbone, DataInfo, Source, backbones
+from raycl.data.backbones import Features
+from raycl.data.backbones.resnet50 import IMAGENET
 from raycl.errors import InputError
 from raycl.memory import Writer
 from raycl.models import SGD
@@ -30,7 +32,7 @@ class Resolver:
         self.scope = scope
         self.draft = functools.partial(Draft, scope=scope)
         self._parts = functools.cache(self._lookup.parts)
-        self._weights_id = functools.cache(self._lookup.weights_id)
+        self._features = functools.cache(self._described)
 
     def cell(self, given: Layer, origin: str, slots: int | None = None) -> Cell:
         draft = self.draft(given, origin, slots=slots)
@@ -38,6 +40,8 @@ class Resolver:
         parts |= {"training": Training(), "network": NoNetwork(), "optimizer": SGD()}  # if it trains nothing
         parts |= parts_of(draft.classes, draft.values)
         parts["stream"], source = self._on_data(parts["stream"], draft.values)
+        if source.features and parts["method"].reconstructs:
+            source = dataclasses.replace(source, scaled=True)
         if parts["writer"]:
             classes = sum(task_sizes(parts["stream"], source))
             parts["replay"] = _sized(parts["replay"], parts["writer"], classes, draft.values)
@@ -51,13 +55,16 @@ class Resolver:
         return dataclasses.replace(cell, departures=self._departures(cell, given, draft.defaults))
 
     def _on_data(self, stream: Stream, values: Layer) -> tuple[Stream, Source]:
-        """A stream with its number of tasks filled in, and its data."""
+        """A stream with its number of tasks and its backbone's size filled in, and its data."""
         dataset = values.get("dataset", Value(stream.dataset))
         try:
-            parts = self._parts(stream.dataset, dataset.folder)
+            parts = self._parts(stream.dataset, dataset.folder, "features" if stream.features else "pixels")
         except (ValueError, OSError, RuntimeError) as error:  # pathlib's, for text that cannot be a path
             raise dataset.error("dataset", error) from None
-        source = Source(parts, stream.score_on == "validation", self._features(stream, Source(parts), values))
+        source = Source(parts, stream.score_on == "validation")
+        if stream.features:
+            stream, features = self._with_features(stream, parts, values)
+            source = dataclasses.replace(source, features=features, scaled=features.as_in_paper)
         if cause := stream.mismatch_with(source):
             raise dataset.error("dataset", f"{stream.name} {cause}")
         count = len(task_sizes(stream, source))
@@ -70,23 +77,34 @@ class Resolver:
             raise values.get("tasks", dataset).error("tasks", cause)
         return dataclasses.replace(stream, tasks=count), source
 
-    def _features(self, stream: Stream, pixels: Source, values: Layer) -> Features | None:
-        if not stream.features:
-            return None
-        if len(pixels.shape) != 3 or pixels.shape[2] not in (1, 3) or not pixels.unit_range:
-            raise values.get("features", Value(None)).error(
-                "features",
-                "they need grey or colour images with pixels from 0 to 255 or to 1, "
-                f"and this data has {pixels.parts[0]}",
-            )
-        if not stream.weights:
-            return Features(IMAGENET, stream.resize)
-        weights = values.get("weights", Value(stream.weights))
-        file = self._lookup.path(weights, "weights")
+    def _with_features(
+        self, stream: Stream, parts: tuple[DataInfo, ...], values: Layer
+    ) -> tuple[Stream, Features]:
+        given = {
+            key: values.get(key, Value(getattr(stream, key))) for key in ("features", "weights", "resize")
+        }
+        for part in parts:
+            if len(part.shape) != 3 or part.shape[2] not in (1, 3) or not part.unit_range:
+                raise given["features"].error(
+                    "features",
+                    "they need grey or colour images with pixels from 0 to 255 or to 1, "
+                    f"and this data has {part}",
+                )
+        file = self._lookup.path(given["weights"], "weights") if stream.weights else None
         try:
-            return Features(self._weights_id(file), stream.resize, str(file))
+            name, backbone = backbones.find(str(stream.features), self.scope.foreign)
+            features = self._features(backbone, file, stream.resize)
         except InputError as error:
-            raise weights.error("weights", error) from None
+            key, _, cause = str(error).partition(": ")  # a file that cannot be read is named by its path
+            key, cause = (key, cause) if key in given else ("weights", str(error))
+            raise given[key].error(key, cause) from None
+        return dataclasses.replace(stream, features=name, resize=features.size), features
+
+    def _described(self, backbone: Backbone, file: Path | None, size: int | None) -> Features:
+        found = self._lookup.features(backbone, file, size)
+        return dataclasses.replace(
+            found, backbone=backbone, revision=backbone.code_revision(), file=str(file) if file else None
+        )
 
     def _departures(self, cell: Cell, given: Layer, defaults: Layer) -> tuple[str, ...]:
         """The settings in which a run on a paper's stream differs from the paper."""

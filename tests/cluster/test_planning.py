@@ -50,7 +50,7 @@ def test_cluster_yaml_passes_rays_schema():
 def test_cluster_yaml_pins_what_decides_a_result_within_raycls_bounds():
     """A worker that starts tomorrow installs anew, and must get what today's has."""
     pins = dict(re.findall(r"(\w+)(?:\[\S+\])?==([\d.]+)", " ".join(CONFIG["setup_commands"])))
-    assert pins.keys() == {"ray", "torch", "torchvision", "numpy"}
+    assert pins.keys() == {"ray", "torch", "torchvision", "timm", "numpy"}
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     bounds = {found.name: found.specifier for found in map(Requirement, project["dependencies"])}
     assert all(version in bounds[name] for name, version in pins.items())

@@ -17,7 +17,9 @@ UNSPLIT = Raw(*DATA[:2])
 
 
 def pixels(*files, side=None):
-    return read_images(lambda: (Picture("it", data) for data in files), len(files), len(files), side)[0]
+    return read_images(
+        lambda: (Picture("it", data) for data in files), len(files), len(files), side, "pixels"
+    )[0]
 
 
 @pytest.mark.parametrize(
@@ -145,9 +147,10 @@ def test_the_memory_limit(monkeypatch):
     monkeypatch.setattr(images, "MAX_BYTES", 12 * 10 * 10 * 3)
     assert describe("d").shape == (10, 10, 3)
     monkeypatch.setattr(images, "MAX_BYTES", 12 * 7 * 7 * 3)
+    save_folders("copy", *UNSPLIT[:2])
     with monkeypatch.context() as patch:
         patch.setattr(images, "_pixels", lambda *_: pytest.fail("an image was decoded"))
-        assert "add @7 or less to the path" in refusal("data import mine d")
+        assert "add @7 or less to the path" in refusal("data prepare copy --no-features")
     assert describe("d@7").shape == (7, 7, 3)
 
 

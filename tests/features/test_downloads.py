@@ -2,12 +2,14 @@
 
 import hashlib
 import http.server
+import shutil
 import socket
 import threading
 import time
 from pathlib import Path
 
 import pytest
+from helpers import specs
 from huggingface_hub import constants, file_download
 from torchvision import datasets
 
@@ -15,6 +17,7 @@ from raycl.data import hub, official
 from raycl.errors import InputError
 
 WEIGHTS = b"the weights" * 100
+FILE = hub.RESNET50._replace(sha256=hashlib.sha256(WEIGHTS).hexdigest())
 
 
 class Handler(http.server.BaseHTTPRequestHandler):
@@ -23,9 +26,14 @@ class Handler(http.server.BaseHTTPRequestHandler):
         if self.server.fault == "silent":
             self.server.over.wait()
             return
+        if self.server.fault == "no safetensors" and self.path.endswith(".safetensors"):
+            self.send_response(404)
+            self.send_header("X-Error-Code", "EntryNotFound")
+            self.end_headers()
+            return
         self.send_response(503 if self.server.fault == "503" else 200)
         self.send_header("Content-Length", str(len(WEIGHTS)))
-        self.send_header("ETag", hub.SHA256)
+        self.send_header("ETag", FILE.sha256)
         self.send_header("X-Repo-Commit", "0" * 40)
         self.send_header("Content-Encoding", "gzip" if self.server.fault == "not gzip" else "identity")
         self.end_headers()
@@ -60,7 +68,6 @@ def server(monkeypatch, tmp_path):
             monkeypatch.setattr(constants, name, value)
         # Older versions of the hub keep a copy of it here.
         monkeypatch.setattr(file_download, "HUGGINGFACE_CO_URL_TEMPLATE", template, raising=False)
-        monkeypatch.setattr(hub, "SHA256", hashlib.sha256(WEIGHTS).hexdigest())
         monkeypatch.setattr(datasets.MNIST, "mirrors", [f"{url}/"])
         monkeypatch.setattr(datasets.CIFAR10, "url", f"{url}/cifar.tar.gz")
         monkeypatch.setitem(datasets.SVHN.split_list, "train", [f"{url}/train.mat", "train.mat", "0" * 32])
@@ -71,15 +78,15 @@ def server(monkeypatch, tmp_path):
 
 
 def test_the_weights_are_downloaded_once_and_again_if_damaged(server):
-    file = hub.resnet50_weights()
+    file = hub.fetched(FILE)
     asked = server.asked
-    assert (hub.resnet50_weights().read_bytes(), server.asked) == (WEIGHTS, asked)
+    assert (hub.fetched(FILE).read_bytes(), server.asked) == (WEIGHTS, asked)
     file.write_bytes(WEIGHTS[::-1])
     server.fault = "503"
     with pytest.raises(InputError, match="is damaged, and"):
-        hub.resnet50_weights()
+        hub.fetched(FILE)
     server.fault = None
-    assert hub.resnet50_weights().read_bytes() == WEIGHTS
+    assert hub.fetched(FILE).read_bytes() == WEIGHTS
 
 
 @pytest.mark.parametrize(
@@ -89,11 +96,31 @@ def test_the_weights_are_downloaded_once_and_again_if_damaged(server):
 def test_a_bad_download_of_the_weights_ends_in_one_message(server, fault, cause, caplog):
     server.fault, start = fault, time.monotonic()
     with pytest.raises(InputError, match=f"^features: .*{cause}.*set weights: PATH$"):
-        hub.resnet50_weights()
+        hub.fetched(FILE)
     assert time.monotonic() - start < 30
     assert not caplog.records
     server.fault = None
-    assert hub.resnet50_weights().read_bytes() == WEIGHTS
+    assert hub.fetched(FILE).read_bytes() == WEIGHTS
+
+
+@pytest.mark.parametrize(
+    ("fault", "name"), [(None, "model.safetensors"), ("no safetensors", "pytorch_model.bin")]
+)
+def test_a_timm_model_is_pinned_to_the_hubs_file_once(server, monkeypatch, tmp_path, fault, name):
+    def features():
+        sweep = {"stream": "split", "dataset": "digits", "method": "ncm", "features": "timm/test_resnet"}
+        return specs(**sweep)[0].cell.source.features
+
+    monkeypatch.setenv("RAYCL_HOME", str(tmp_path / "home"))
+    for server.fault, cause in (("503", "could not be fetched"), ("other bytes", "wrong SHA-256")):
+        with pytest.raises(InputError, match=f"features: .*{cause}.*set weights: PATH$"):
+            features()
+    server.fault = fault
+    shutil.rmtree(tmp_path / "hub")
+    assert features().hub_file == ("timm/test_resnet.r160_in1k", name, FILE.sha256)
+    server.fault, asked = "503", server.asked
+    assert (features().weights, features().read_weights()) == (FILE.sha256[:20], WEIGHTS)
+    assert server.asked == asked
 
 
 @pytest.mark.parametrize("name", ["mnist", "cifar10", "svhn"])

@@ -26,7 +26,7 @@ class Counted:
     def __call__(self, weights, shards):
         for number, images in shards:
             self.numbers.append(number)
-            yield number, np.repeat(images.mean((1, 2, 3), np.float32)[:, None], features.WIDTH, 1)
+            yield number, np.repeat(images.mean((1, 2, 3), np.float32)[:, None], 2048, 1)
 
 
 def source(base, **changes):

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from raycl.data import splits
 from raycl.data.arrays import Raw, Reading
-from raycl.data.images import Picture, read_images
+from raycl.data.images import Picture
 from raycl.data.parquet import columns, labels, shards, values
 from raycl.data.parquet.labels import Labelled
 from raycl.data.parquet.values import opened
@@ -19,7 +19,7 @@ Rows = dict[str, list[tuple[File, np.ndarray | None]]]  # for each split, its fi
 _MOST_SPLITS = 8  # in a column that is known only by its values
 
 
-def read_parquet(files: Sequence[File], side: int | None) -> Reading:
+def read_parquet(files: Sequence[File]) -> Reading:
     by_split = shards.by_split(files)
     # The choice by names alone finds the file whose columns count.
     names = [name for name in by_split if splits.role(name) == "train"] or by_split
@@ -51,17 +51,17 @@ def read_parquet(files: Sequence[File], side: int | None) -> Reading:
     def pictures() -> Iterator[Picture]:
         return (picture for part in parts for picture in values.pictures(part.file, inputs, part.rows))
 
-    if columns.is_encoded(schema.field(inputs).type):
-        x, scale = read_images(pictures, len(y), count, side)
+    if encoded := columns.is_encoded(schema.field(inputs).type):
+        raw = Raw.of_labels(y, count)
     else:
-        x, scale = values.numbers([(part.file, part.rows) for part in parts], inputs), ""
+        raw = Raw.parted(values.numbers([(part.file, part.rows) for part in parts], inputs), y, count)
     skipped = sum(part.skipped for name in chosen.used for part in labelled(name))
     return Reading(
-        Raw.parted(x, y, count),
+        raw,
         splits=chosen if len(rows) > 1 else None,
         columns=(inputs, label),
         class_names=class_names,
-        image_scale=scale,
+        pictures=pictures if encoded else None,
         left_out=(f"{skipped:,} rows with no label",) * bool(skipped),
         files=frozenset(file.path for file in files),
     )

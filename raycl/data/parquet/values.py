@@ -18,7 +18,8 @@ from raycl.errors import InputError
 @contextmanager
 def opened(file: File, *columns: str) -> Iterator[pq.ParquetFile]:
     try:
-        with pq.ParquetFile(file.path) as parquet:
+        # Or a row group, which may be the whole file, would be read at once.
+        with pq.ParquetFile(file.path, buffer_size=2**20, pre_buffer=False) as parquet:
             if lacking := set(columns) - set(parquet.schema_arrow.names):
                 raise InputError(f"{file.name} has no column {lacking.pop()!r}")
             yield parquet
@@ -29,7 +30,7 @@ def opened(file: File, *columns: str) -> Iterator[pq.ParquetFile]:
 def pictures(file: File, column: str, rows: np.ndarray) -> Iterator[Picture]:
     wanted = set(rows.tolist())
     with opened(file, column) as parquet:
-        batches = parquet.iter_batches(256, columns=[column])
+        batches = parquet.iter_batches(64, columns=[column])
         for row, value in enumerate(value for batch in batches for value in batch[column].to_pylist()):
             if row in wanted:
                 name = f"the image in row {row} of {file.name}"
