@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
+import safetensors.torch
+import timm
 import torch
+from PIL import Image
 from torchvision.models import resnet50
 
 from raycl.data import catalog, official
@@ -44,3 +47,32 @@ def base(weights, tmp_path, monkeypatch):
         "weights": str(weights),
         "resize": 32,
     }
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """The settings for timm's smallest convolutional model and ViT, with random weights in a file."""
+    folder, found = tmp_path_factory.mktemp("models"), {}
+    for kind, name in {"conv": "test_resnet.r160_in1k", "vit": "test_vit.r160_in1k"}.items():
+        with torch.random.fork_rng(devices=[]), torch.no_grad():
+            torch.manual_seed(0)
+            model = timm.create_model(name)
+            for weight in model.parameters():  # or layers that start at zero would hide their inputs
+                weight += 0.05 * torch.randn_like(weight)
+        safetensors.torch.save_file(model.state_dict(), folder / f"{kind}.safetensors")
+        found[kind] = {"features": f"timm/{name}", "weights": str(folder / f"{kind}.safetensors")}
+    return found
+
+
+@pytest.fixture
+def photos(tmp_path, monkeypatch):
+    """A sweep's base on JPEGs of many sizes, some grey, in class folders. The cache is empty."""
+    rng = np.random.default_rng(0)
+    for row in range(24):
+        small = rng.integers(128, size=(12, 12, 3)) + 100 * np.eye(4, 3, dtype=int)[row % 4]
+        image = Image.fromarray(small.astype(np.uint8)).resize((230 + 7 * row, 330 - 4 * row))
+        file = tmp_path / "photos" / ("train" if row < 16 else "test") / "abcd"[row % 4] / f"{row}.jpg"
+        file.parent.mkdir(parents=True, exist_ok=True)
+        image.convert("RGB" if row % 4 < 3 else "L").save(file)
+    monkeypatch.setenv("RAYCL_HOME", str(tmp_path / "home"))
+    return {"stream": "split", "dataset": str(tmp_path / "photos")}

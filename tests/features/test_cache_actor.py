@@ -10,13 +10,15 @@ import psutil
 import pytest
 import ray
 import torch
+from extracted import assert_timms_own, cell, extracted
 from helpers import specs
 
 import raycl
 from raycl.engine.feed import Resident
 from raycl.engine.run import Run
-from raycl.orchestration import session
+from raycl.orchestration import extraction, session
 from raycl.orchestration.cache import CacheAddress
+from raycl.orchestration.pickling import wrapped_backbone
 
 pytestmark = pytest.mark.slow
 
@@ -60,13 +62,13 @@ def test_a_kill_during_extraction_and_another_during_trials_change_no_result(
         killing.result()
     assert killed == [victim, "ray::Cache"]
     assert not capfd.readouterr().out
-    extracted = shards.load().x_train
+    first = shards.load().x_train
 
     monkeypatch.setenv("RAYCL_HOME", "another home")
     undisturbed = raycl.run(sweep, store="undisturbed", address="none")
     assert disturbed["status"].to_pylist() == ["done"] * 8
     assert disturbed["accuracy_matrix"] == undisturbed["accuracy_matrix"]
-    assert np.array_equal(extracted, shards.load().x_train)
+    assert np.array_equal(first, shards.load().x_train)
 
 
 def test_two_sweeps_that_ask_at_once_share_one_extraction(base):
@@ -117,3 +119,40 @@ def test_two_workers_hold_one_copy_that_no_run_can_change(base):
     assert all(private < 0.2 * size and shared > 0.95 * size for private, shared, _ in first)
     assert not ray.get(workers[0].scribble.remote())
     assert ray.get(workers[1].hold.remote())[2] == first[0][2] > 0
+
+
+@pytest.mark.parametrize("kind", ["conv", "vit"])
+def test_features_on_ray_are_timms_own(photos, models, kind):
+    settings = photos | models[kind]
+    assert_timms_own(extracted(address=None, **settings), settings)
+
+
+def test_a_plug_ins_backbone_reaches_the_workers_and_so_does_its_error(photos, plugin):
+    plugin("""
+        @raycl.backbone("pooled")
+        class Pooled(raycl.Backbone):
+            def build(self, weights, size):
+                return torch.nn.Sequential(torch.nn.AdaptiveAvgPool2d(2), torch.nn.Flatten())
+
+        @raycl.backbone("fussy")
+        class Fussy(Pooled):
+            def preprocess(self, size):
+                return lambda image: torch.ones(3, 2, 2) * (1 // (image.width == image.height))
+    """)
+    sweep = {"plugins": ["mine.py"], "base": photos | {"features": "pooled", "method": ["ncm", "ahb"]}}
+    on_ray, here = raycl.run(sweep), raycl.run(sweep, store="here", address="none")
+    assert on_ray["accuracy_matrix"] == here["accuracy_matrix"] and on_ray["accuracy"][0].as_py() == 1
+    with pytest.raises(raycl.InputError, match=r"^features: fussy failed \(ZeroDivisionError"):
+        raycl.run(sweep, set={"features": "fussy"})
+
+
+def test_shards_are_read_only_as_workers_need_them(photos, models, monkeypatch):
+    monkeypatch.setattr(extraction, "BYTES_AHEAD", 1)
+    features, read = cell(**photos | models["conv"]).source.features, []
+    shards = ((read.append(n) or n, np.zeros((1, 8, 8, 3), np.uint8)) for n in range(100))
+    backbone, workers = wrapped_backbone(features), ray.cluster_resources()["CPU"]
+    results = extraction.on_cluster(
+        features.read_weights(), shards, backbone=backbone, features=features, gpu=False
+    )
+    ahead = [len(read) - done for done, _ in enumerate(results)]
+    assert len(ahead) == 100 and max(ahead) <= workers + 1
