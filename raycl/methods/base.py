@@ -125,6 +125,10 @@ class Method(Component):
         """For the planner: the gradients that a step of a task takes, and the rows that they cover in all."""
         return 1, new + self.draws * old
 
+    def other_work(self, width: int, classes: int, rows: float, tested: float) -> float:
+        """For the planner: a task's multiplications outside the network. One in float64 counts twice."""
+        return 0
+
     # What follows from the flags above. The planner and the spec ask these, and never read a flag.
 
     @classmethod

@@ -48,3 +48,6 @@ class FeCAM(Method):
                 d = x - state[f"mean {label}"]
                 scores[:, label] = -(d @ state[f"precision {label}"] * d).sum(1)
         return scores
+
+    def other_work(self, width: int, classes: int, rows: float, tested: float) -> float:
+        return 2 * tested * classes * width**2

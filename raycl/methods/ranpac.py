@@ -44,6 +44,9 @@ class RanPAC(Method):
     def predict(self, net: Net, batch: Batch, state: State) -> torch.Tensor:
         return self.expanded(batch, state) @ state["weights"]
 
+    def other_work(self, width: int, classes: int, rows: float, tested: float) -> float:
+        return 2 * self.expansion * ((rows + tested) * width + rows * self.expansion + self.expansion**2 / 6)
+
 
 def _best_penalty(h: torch.Tensor, y: torch.Tensor) -> torch.Tensor:
     """One eigendecomposition, of the smaller of h hᵀ and hᵀh, serves all. Of equals, the largest wins."""

@@ -50,7 +50,8 @@ def cost(cell: Cell) -> Cost:
         tested = sum(test_rows[i] for i in method.tasks_to_test(group))
         steps = passes * math.ceil(rows / training.batch_size) * training.updates
         tests = math.ceil(steps / training.eval_every) if training.eval_every and steps else 1
-        tasks.append(steps * a_step + tests * tested * multiplications / TEST_MULTIPLICATIONS)
+        other = method.other_work(source.width, sum(sizes[: group.stop]), rows, tested)
+        tasks.append(steps * a_step + (tests * tested * multiplications + other) / TEST_MULTIPLICATIONS)
     return Cost(tasks[0], SECONDS_A_RUN + sum(tasks))
 
 
