@@ -32,12 +32,18 @@ Shard = tuple[int, np.ndarray]  # its number, and their features
 Extract = Callable[[bytes | None, Iterable[ImageShard]], Iterator[Shard]]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Shards:
     """The features of one data set. The zip format's checksums reveal a damaged shard."""
 
     data: DataInfo
     features: Features
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Shards) and self.recipe == other.recipe
+
+    def __hash__(self) -> int:
+        return hash(self.data.id)
 
     @property
     def images(self) -> int:

@@ -16,7 +16,7 @@ from raycl.errors import InputError
 from raycl.hashing import digest
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Source:
     """One data set, or several with their classes numbered in turn.
 
@@ -32,6 +32,13 @@ class Source:
     by_name: tuple[tuple[int, ...], ...] = ()
     # Each feature is scaled to [0, 1]. The backbone and the method decide this, so it is no part of the id.
     scaled: bool = False
+
+    def __eq__(self, other: object) -> bool:
+        """Runs whose sources are equal share their arrays."""
+        return isinstance(other, Source) and (self.id, self.scaled) == (other.id, other.scaled)
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
     @cached_property
     def id(self) -> str:
@@ -100,7 +107,10 @@ def matched_by_name(parts: tuple[DataInfo, ...]) -> tuple[tuple[int, ...], ...]:
     for part, own in zip(parts, names, strict=True):
         if odd := sorted({*own} ^ {*names[0]}):
             both = " and ".join(Path(each.origin).name or each.id for each in (parts[0], part))
-            raise InputError(f"domains need the same classes, and only one of {both} has {odd[0]!r}")
+            unnamed = (
+                ". Classes with no names, as in the official sets, are called 0, 1, …" * odd[0].isdecimal()
+            )
+            raise InputError(f"domains need the same classes, and only one of {both} has {odd[0]!r}{unnamed}")
     return tuple(tuple(map(names[0].index, own)) for own in names)
 
 

@@ -4,6 +4,9 @@ from raycl.component import setting
 from raycl.lazy import F, torch
 from raycl.methods.base import Batch, Method, Net, State, TaskView, method
 
+# Where rows have a constant sum, as one-hot columns do, γ₂ makes R singular.
+LEAST_EIGENVALUE = 1e-3
+
 
 @method("fecam")
 class FeCAM(Method):
@@ -32,7 +35,8 @@ class FeCAM(Method):
         for label in rows.y.unique().tolist():
             x = self.prepared(rows.x[rows.y == label])
             state[f"mean {label}"] = F.normalize(x.mean(0), dim=0)
-            state[f"precision {label}"] = torch.linalg.inv(self.correlation(x - x.mean(0)))
+            values, vectors = torch.linalg.eigh(self.correlation(x - x.mean(0)))
+            state[f"precision {label}"] = vectors / values.clamp(min=LEAST_EIGENVALUE) @ vectors.T
 
     def correlation(self, deviations: torch.Tensor) -> torch.Tensor:
         scatter, width = deviations.T @ deviations, deviations.shape[1]

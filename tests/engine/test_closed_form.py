@@ -103,3 +103,12 @@ def test_ranpac(expansion):
     assert state["penalty"] == min(errors, key=errors.get)
     weights = fitted(*map(np.concatenate, zip(*tasks, strict=True)), state["penalty"].item())
     np.testing.assert_allclose(scores, (x_test @ w).clip(0) @ weights, atol=1e-8)
+
+
+@pytest.mark.parametrize("columns", [1, 4])
+def test_fecam_learns_one_hot_columns(columns):
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=400)
+    codes = np.where(rng.random((400, columns)) < 0.9, y[:, None], rng.integers(4, size=(400, columns)))
+    np.savez("d.npz", x=np.eye(4)[codes].reshape(400, -1), y=y)
+    assert trained(stream="split", dataset="d.npz", method="fecam", classes_per_task=4).matrix[0][0] > 0.75

@@ -12,6 +12,7 @@ import pytest
 from command import raycl as command
 from command import refusal
 from extracted import assert_timms_own, cell, extracted
+from helpers import specs
 from PIL import Image
 from samples import encoded, png16, put, sample, save_folders, save_table
 
@@ -158,3 +159,12 @@ def test_a_cluster_gets_the_files_with_the_sweep_or_from_an_import(photos, model
     with Runner(Store(), "none", "cpu", show_progress=False) as runner:
         runner.prepare(source)
     assert_timms_own(source.load(), settings | {"dataset": copy})
+
+
+def test_photographs_and_their_squares_are_two_sources(photos, models, monkeypatch):
+    monkeypatch.setattr(images, "HELD_BYTES", 100)
+    side = catalog.describe("photos", Path(), "features").shape[0]
+    both = photos | models["conv"] | {"dataset": ["photos", f"photos@{side}"]}
+    files, squares = (spec.cell.source for spec in specs(**{"stream": "split", "method": "ncm"} | both))
+    assert files.data == squares.data
+    assert files != squares and files.shards != squares.shards
