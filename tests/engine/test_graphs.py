@@ -88,6 +88,8 @@ def stepped(step, steps=6):
     ids=["sgd", "adamw"],
 )
 def test_the_recipe_keeps_runs_graphed(network, recipe):
+    if network is RESNET:
+        recipe = recipe | {"width": 4}
     assert_graphs_equal_the_plain_way(method["derpp"], network | recipe, seeds=2)
 
 
