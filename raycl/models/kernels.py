@@ -19,6 +19,9 @@ from raycl.models import convolution
 
 MIN_ROWS = 16
 MIN_MULTIPLICATIONS = 2_000_000
+# With fewer channels than a vector holds, the backward pass of oneDNN's strided 1×1 convolution writes out of
+# bounds, and can crash the process.
+FEW_CHANNELS = 16
 SATURATED = 20  # beyond this, n / (n + 2) is 1 even in float64, and (n + 2)² would soon overflow float32
 
 _in_torch_func = getattr(torch._C, "_are_functorch_transforms_active", lambda: True)
@@ -46,6 +49,9 @@ def mish(x: Tensor) -> Tensor:
 def _convolution(layer: nn.Conv2d, input: Tensor) -> Tensor:
     if convolution.wanted.get() and torch.is_grad_enabled() and convolution.suits(layer, input):
         return convolution.convolved(layer, input)
+    if layer.weight.shape[1] < FEW_CHANNELS and (layer.kernel_size, layer.padding) == ((1, 1), (0, 0)):
+        down, across = layer.stride
+        return F.conv2d(input[..., ::down, ::across], layer.weight, layer.bias, groups=layer.groups)
     return nn.Conv2d.forward(layer, input)
 
 

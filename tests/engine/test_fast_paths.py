@@ -91,6 +91,18 @@ def test_a_convolution_by_products_equals_torchs_to_the_second_derivative(size, 
     torch.testing.assert_close(derivatives(convolution.convolved(layer, x)), derivatives(layer(x)))
 
 
+@pytest.mark.parametrize("channels", range(1, 17, 2))
+def test_a_strided_pointwise_convolution_of_few_channels_has_the_right_gradient(channels):
+    layer = nn.Conv2d(channels, 2 * channels, 1, 2)
+    exact, x = copy.deepcopy(layer).double(), torch.randn(32, 32, 32, channels).movedim(-1, 1)
+    net = Net(layer, 2, SGD(), 0.1, x)
+    with torch.enable_grad():
+        expected = torch.autograd.grad(exact(x.double()).square().mean(), list(exact.parameters()))
+    for _ in range(3):
+        found = net.gradient(lambda: net(x).square().mean())
+    torch.testing.assert_close(found, torch.cat([g.flatten() for g in expected]).float())
+
+
 @pytest.mark.parametrize("fused", [True, False])
 def test_adam_in_a_batch_equals_torchs_at_each_runs_rate(monkeypatch, fused):
     torch.manual_seed(0)
