@@ -70,9 +70,8 @@ class Feed:
     tables: dict[str, Tensor]
     augment: Transform
     moments: Tensor | None  # `Resident.channel_moments`, if the stream is normalised
-    transforms: dict[
-        int, Callable[[Tensor], Tensor]
-    ]  # by task. They are Python, so such runs are not batched
+    # By task. They are Python, so such runs are not batched.
+    transforms: dict[int, Callable[[Tensor], Tensor]]
     channels_last: bool = True  # in memory, which convolutions prefer and vmap cannot do
 
     @classmethod
